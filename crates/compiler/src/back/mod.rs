@@ -1,0 +1,3 @@
+//! Back ends: IR to device code.
+
+pub mod cpu;

@@ -1,0 +1,3 @@
+//! Front ends: source text to IR.
+
+pub mod ptx;

@@ -1,0 +1,11 @@
+//! PTX in, device code out. Every function here is pure: there is no I/O.
+//!
+//! This crate is internal to anywarp: its API changes between releases.
+
+pub mod back;
+pub mod cfg;
+mod error;
+pub mod front;
+pub mod passes;
+
+pub use error::{Error, ErrorKind, Result};
