@@ -1,0 +1,125 @@
+//! The untyped layer under the safe API, on which the CUDA runtime is built.
+//!
+//! It is internal to anywarp, and changes between releases.
+//!
+//! - A device address is a `u64`, and need not equal the host address of the same memory.
+//! - Objects release what they hold when dropped, and may be dropped while work that uses them is
+//!   queued, except where a method says otherwise. Objects of one device must not be given to another.
+//! - Work may run at any time between its submission and the next synchronisation. The CPU runs it
+//!   at once, on the calling thread and its workers.
+//! - A launch whose kernel fails returns `Ok`. From then on, calls on that device that submit work,
+//!   wait or allocate give [`Error::Fault`](crate::Error::Fault), until [`Backend::reset`].
+
+mod memory;
+mod module;
+mod stream;
+mod texture;
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub use anywarp_compiler::back::cpu::abi::ModuleTable;
+pub use memory::{Allocation, Extent, Fill, MemoryKind, Place, Region};
+pub use module::{Binding, Function, FunctionInfo, Module, ModuleSource, Param, Variable};
+pub use stream::{Callback, Event, Stream, StreamOptions};
+pub use texture::{
+    AddressMode, Array, ArrayShape, ChannelKind, Filter, Sampler, TexelFormat, Texture, TextureSource,
+};
+
+pub use crate::backend::open;
+use crate::{Capabilities, Device, Error, MemoryInfo, Result};
+
+/// A per-device setting, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// Stack for each thread.
+    Stack,
+    /// The buffer of device `printf`.
+    PrintfBuffer,
+    /// The heap of device `malloc`.
+    Heap,
+}
+
+/// One device.
+pub trait Backend: Send + Sync {
+    fn device(&self) -> Device;
+
+    fn capabilities(&self) -> &Capabilities;
+
+    /// The attribute with this `cudaDeviceAttr` number, if the device's own driver answers those.
+    fn cuda_attribute(&self, _number: i32) -> Option<i32> {
+        None
+    }
+
+    /// The identifier that the device's driver gives it, if any.
+    fn uuid(&self) -> Option<[u8; 16]> {
+        None
+    }
+
+    fn memory(&self) -> Result<MemoryInfo>;
+
+    /// Uninitialised memory, aligned to 256 bytes at least. `bytes` is not zero.
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Allocation>;
+
+    /// Waits for work that may use the memory, and frees it.
+    ///
+    /// # Safety
+    /// `allocation` came from [`Backend::allocate`] on this device, and is not used again.
+    unsafe fn free(&self, allocation: Allocation) -> Result<()>;
+
+    /// Pins the caller's memory and gives its device address.
+    ///
+    /// # Safety
+    /// The memory stays valid until [`Backend::unregister_host`].
+    unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<u64>;
+
+    /// # Safety
+    /// `host` was registered, and no queued work uses it.
+    unsafe fn unregister_host(&self, host: *mut u8) -> Result<()>;
+
+    /// CUDA's legacy default stream: its work is ordered with that of all blocking streams.
+    fn default_stream(&self) -> Arc<dyn Stream>;
+
+    fn create_stream(&self, options: StreamOptions) -> Result<Arc<dyn Stream>>;
+
+    /// The (least, greatest) stream priority. Greater priorities are lower numbers.
+    fn stream_priorities(&self) -> Result<(i32, i32)> {
+        Ok((0, 0))
+    }
+
+    fn create_event(&self, timing: bool) -> Result<Arc<dyn Event>>;
+
+    /// Compiles the module if need be, and allocates and initialises its variables.
+    ///
+    /// # Safety
+    /// What the source's tables and bindings point to stays valid as long as the module.
+    unsafe fn load_module(&self, source: &ModuleSource<'_>) -> Result<Arc<dyn Module>>;
+
+    fn create_array(&self, shape: ArrayShape) -> Result<Arc<dyn Array>>;
+
+    fn create_texture(&self, source: TextureSource, sampler: &Sampler) -> Result<Box<dyn Texture>>;
+
+    fn create_surface(&self, array: Arc<dyn Array>) -> Result<Box<dyn Texture>>;
+
+    fn limit(&self, limit: Limit) -> Result<usize>;
+
+    fn set_limit(&self, limit: Limit, bytes: usize) -> Result<()>;
+
+    /// Waits for all streams.
+    fn synchronize(&self) -> Result<()>;
+
+    /// The sticky error, if one has been seen. Cheap, and never waits.
+    fn check(&self) -> Result<()>;
+
+    /// Clears the sticky error, the limits and the heap of device `malloc`.
+    ///
+    /// # Safety
+    /// Every allocation of this device has been freed and every object dropped (errors from that
+    /// can be ignored), and no other thread is using the device.
+    unsafe fn reset(&self) -> Result<()>;
+}
+
+/// A back end's own type behind one of the traits here.
+pub fn downcast<T: Any>(object: &dyn Any) -> Result<&T> {
+    object.downcast_ref().ok_or_else(|| Error::InvalidArgument("the object belongs to another device".into()))
+}
