@@ -7,6 +7,12 @@ mod error;
 mod launch;
 #[doc(hidden)]
 pub mod raw;
+#[doc(hidden)]
+pub mod cache;
+#[doc(hidden)]
+pub mod folders;
+#[doc(hidden)]
+pub mod toolchain;
 
 pub use capabilities::{Capabilities, MemoryInfo};
 pub use device::Device;
