@@ -36,7 +36,8 @@ pub enum Device {
 }
 
 /// Each kind, the most preferred first.
-const KINDS: [fn(usize) -> Device; 5] = [Device::Cuda, Device::Metal, Device::Vulkan, Device::Wgpu, Device::Cpu];
+const KINDS: [fn(usize) -> Device; 5] =
+    [Device::Cuda, Device::Metal, Device::Vulkan, Device::Wgpu, Device::Cpu];
 
 impl Device {
     /// The host's processor, which is always available.
@@ -147,7 +148,10 @@ impl FromStr for Device {
             .parse()
             .ok()
             .and_then(|index| {
-                KINDS.into_iter().map(|kind| kind(index)).find(|device| device.kind().eq_ignore_ascii_case(name))
+                KINDS
+                    .into_iter()
+                    .map(|kind| kind(index))
+                    .find(|device| device.kind().eq_ignore_ascii_case(name))
             })
             .ok_or_else(|| Error::UnknownDevice(text.to_owned()))
     }

@@ -10,7 +10,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 pub enum Error {
     /// The text names no device.
-    #[error("`{0}` is not a device: write cpu, cuda, metal, vulkan or wgpu, with `:N` to pick one of several")]
+    #[error(
+        "`{0}` is not a device: write cpu, cuda, metal, vulkan or wgpu, with `:N` to pick one of several"
+    )]
     UnknownDevice(String),
     /// The device is not on this machine, or this build cannot drive it.
     #[error("device {device} is not available: {reason}")]

@@ -1,16 +1,16 @@
 //! Devices, typed storage, streams and kernel launches on CPUs and GPUs.
 
 mod backend;
+#[doc(hidden)]
+pub mod cache;
 mod capabilities;
 mod device;
 mod error;
+#[doc(hidden)]
+pub mod folders;
 mod launch;
 #[doc(hidden)]
 pub mod raw;
-#[doc(hidden)]
-pub mod cache;
-#[doc(hidden)]
-pub mod folders;
 #[doc(hidden)]
 pub mod toolchain;
 

@@ -34,7 +34,10 @@ pub enum Place<'a> {
     Host(*mut u8),
     Device(u64),
     /// `origin` is (bytes, rows, slices or layers).
-    Array { array: &'a dyn Array, origin: [usize; 3] },
+    Array {
+        array: &'a dyn Array,
+        origin: [usize; 3],
+    },
 }
 
 /// One end of a copy in two or three dimensions. Arrays ignore the pitches.

@@ -34,7 +34,14 @@ pub trait Stream: Any + Send + Sync {
     ///
     /// # Safety
     /// The rows are valid until the fill has run.
-    unsafe fn fill(&self, address: u64, value: Fill, row_bytes: usize, rows: usize, pitch: usize) -> Result<()>;
+    unsafe fn fill(
+        &self,
+        address: u64,
+        value: Fill,
+        row_bytes: usize,
+        rows: usize,
+        pitch: usize,
+    ) -> Result<()>;
 
     /// Checks the shape against the device's and the kernel's limits, giving
     /// [`Error::InvalidLaunch`](crate::Error::InvalidLaunch), and queues the kernel. `params` is
