@@ -14,7 +14,9 @@ mod function;
 pub mod interpret;
 mod module;
 mod op;
+pub mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use expr::{Expr, Operand};
@@ -22,6 +24,7 @@ pub use function::{Block, Exit, Function, If, Inst, Label, Loop, Scope, Stmt, Va
 pub use module::{FunctionId, Global, GlobalId, Kernel, KernelParam, Location, Module, Relocation, Symbol};
 pub use op::*;
 pub use types::{Space, Type};
+pub use verify::{VerifyError, verify};
 
 /// Declares a field-less enum together with the spelling of each variant in the text form.
 macro_rules! named_enum {
