@@ -7,5 +7,6 @@ pub mod cfg;
 mod error;
 pub mod front;
 pub mod passes;
+pub mod texture;
 
 pub use error::{Error, ErrorKind, Result};
