@@ -107,6 +107,25 @@ impl Clang {
     }
 }
 
+/// The instruction sets that this processor runs, best first.
+pub fn host_isas() -> &'static [Isa] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+        }
+        if !has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "movbe") {
+            &[Isa::Sse2]
+        } else if !has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl") {
+            &[Isa::Avx2, Isa::Sse2]
+        } else {
+            &[Isa::Avx512, Isa::Avx2, Isa::Sse2]
+        }
+    }
+    #[cfg(target_arch = "aarch64")]
+    &[Isa::Neon]
+}
+
 /// A folder for intermediate files, which is deleted when dropped.
 pub fn scratch_folder() -> io::Result<tempfile::TempDir> {
     let parent = std::path::absolute(env::temp_dir())?;
@@ -189,20 +208,18 @@ fn major(version: &str) -> u32 {
 mod tests {
     use super::*;
 
-    const BASELINE: Isa = if cfg!(target_arch = "aarch64") { Isa::Neon } else { Isa::Sse2 };
-
     #[test]
     fn llvm_ir_becomes_machine_code() {
         let clang = Clang::find().unwrap();
         let text = "define i32 @the_answer() {\n  ret i32 42\n}\n";
-        for code in [clang.object(text, BASELINE, None), clang.shared_object(text, BASELINE)] {
+        for code in [clang.object(text, host_isas()[0], None), clang.shared_object(text, host_isas()[0])] {
             assert!(code.unwrap().windows(10).any(|window| window == b"the_answer"));
         }
     }
 
     #[test]
     fn bad_llvm_ir_gives_clangs_message() {
-        let error = Clang::find().unwrap().object("nonsense", BASELINE, None).unwrap_err();
+        let error = Clang::find().unwrap().object("nonsense", host_isas()[0], None).unwrap_err();
         assert!(error.to_string().contains("kernels.ll:1"), "{error}");
     }
 }
