@@ -1,1 +1,2 @@
 //! Transformations of the IR, shared by the back ends.
+pub mod expand;
