@@ -156,6 +156,15 @@ impl Stmt {
         }
     }
 
+    pub fn label_mut(&mut self) -> Option<&mut Label> {
+        match self {
+            Stmt::Inst(_) => None,
+            Stmt::If(it) => Some(&mut it.label),
+            Stmt::Loop(it) => Some(&mut it.label),
+            Stmt::Scope(it) => Some(&mut it.label),
+        }
+    }
+
     /// The values that the statement itself reads, apart from those read in its blocks.
     pub fn args(&self) -> &[Value] {
         match self {
