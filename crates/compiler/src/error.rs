@@ -19,10 +19,32 @@ pub enum ErrorKind {
     Unsupported,
     /// The input is past a size or nesting limit.
     TooLarge,
+    /// A fault of the compiler itself.
+    Internal,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, place: impl Into<String>, message: impl Into<String>) -> Self {
         Error { kind, place: place.into(), message: message.into() }
     }
+}
+
+/// Runs a compilation on a stack that holds the deepest nesting allowed, and reports a panic as an error.
+pub fn guarded<T: Send>(compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    const STACK_BYTES: usize = 64 << 20;
+    let internal = |cause: &str| {
+        Error::new(
+            ErrorKind::Internal,
+            "anywarp",
+            format!("the compiler failed ({cause}); please report this as a bug"),
+        )
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, compile);
+        thread.map_err(|error| internal(&error.to_string()))?.join().unwrap_or_else(|panic| {
+            let text =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(internal(text.unwrap_or("no message")))
+        })
+    })
 }

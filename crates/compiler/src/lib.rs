@@ -9,4 +9,4 @@ pub mod front;
 pub mod passes;
 pub mod texture;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, guarded};

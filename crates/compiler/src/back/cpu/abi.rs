@@ -11,6 +11,9 @@ pub const VERSION: u32 = 1;
 /// The most lanes that run together. Per-thread memory is sized in multiples of this many threads.
 pub const MAX_LANES: u32 = 32;
 
+/// Accessible bytes on both sides of [`Worker::shared`], which let vector accesses go unmasked.
+pub const SHARED_MARGIN: usize = 4096;
+
 /// The instruction set that a module is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]

@@ -1,3 +1,92 @@
-//! The CPU back end.
+//! The CPU back end: IR to LLVM IR text, with threads in the lanes of SIMD registers.
+//!
+//! Where the target differs from the IR:
+//! - Threads run in groups of up to 32, in lockstep under a mask ([`control`]).
+//! - A block's groups take turns on one core, switching at barriers and in spin loops ([`kernel`]).
+//! - Generic addresses are host addresses.
 
 pub mod abi;
+mod address;
+mod arithmetic;
+mod atomic;
+mod control;
+mod divergence;
+mod emitter;
+mod instructions;
+mod kernel;
+mod llvm;
+mod memory;
+mod plan;
+mod program;
+mod shape;
+mod spin;
+mod table;
+mod transfer;
+mod warp;
+
+use anywarp_ir::{Exit, Function, Module, Op, Values};
+
+use self::abi::Isa;
+use self::plan::Plan;
+use self::program::Program;
+use self::table::CompiledKernel;
+use crate::passes::call_graph::kernels;
+use crate::passes::rewrite::rewrite;
+use crate::{Result, front, passes};
+
+/// Compiles PTX to LLVM IR text that exports one [`abi::ModuleTable`] named `symbol`.
+pub fn compile(ptx: &str, isa: Isa, symbol: &str) -> Result<String> {
+    crate::guarded(|| emit(front::ptx::parse(ptx)?, isa, symbol))
+}
+
+/// Like [`compile`], for a module that is already in the IR.
+pub fn emit(mut module: Module, isa: Isa, symbol: &str) -> Result<String> {
+    lower(&mut module)?;
+    let unit = llvm::Unit::new(isa);
+    let program = Program::new(&module, &unit);
+    let compile_kernel = |id: anywarp_ir::FunctionId| {
+        let plan = Plan::new(&module, &program.graph, id, isa)?;
+        let entry = format!("kernel{}", id.0);
+        let context_bytes = kernel::emit_entry(&program, &plan, &entry)?;
+        Ok(CompiledKernel { plan, entry, context_bytes })
+    };
+    let compiled = kernels(&module).into_iter().map(compile_kernel).collect::<Result<Vec<_>>>()?;
+    program.emit_called_functions()?;
+    table::emit(&program, &compiled, symbol);
+    Ok(unit.finish())
+}
+
+/// Runs the passes that leave only what the emitter knows.
+pub fn lower(module: &mut Module) -> Result<()> {
+    module.functions.iter_mut().for_each(passes::clean_up);
+    passes::resolve_function_pointers(module);
+    passes::expand::expand(
+        module,
+        |function, inst| matches!(inst.op, Op::Math(math) if arithmetic::is_native(math, function.type_of(inst.results[0]))),
+    );
+    for function in &mut module.functions {
+        passes::widen_narrow_floats(function);
+        passes::clean_up(function);
+    }
+    passes::inline(module, needs_kernel_frame)?;
+    for function in &mut module.functions {
+        if function.kernel.is_some() {
+            rewrite(function, |b, inst, _| {
+                (inst.op == Op::EndThread)
+                    .then(|| b.exit_if(b.bool(true), Exit::Return(Values::new())))
+                    .map(|()| Vec::new())
+            });
+        }
+        passes::rebase_inductions(function);
+        passes::clean_up(function);
+    }
+    debug_assert_eq!(anywarp_ir::verify(module).map_err(|error| error.to_string()), Ok(()));
+    Ok(())
+}
+
+/// Only a kernel's own code can suspend a group or end its threads.
+fn needs_kernel_frame(function: &Function) -> bool {
+    let mut needs = !spin::spin_loops(function).is_empty();
+    function.body.for_each_inst(&mut |inst| needs |= inst.op.is_barrier() || inst.op == Op::EndThread);
+    needs
+}
