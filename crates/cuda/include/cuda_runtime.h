@@ -6,7 +6,11 @@
 
 #ifdef __CUDA__
 /* Device overloads come before the standard headers: see anywarp/libc.h. */
+#include "anywarp/complex_arithmetic.h"
 #include "anywarp/libc.h"
+#include "anywarp/math_bessel.h"
+#include "anywarp/math_extra.h"
+#include "anywarp/math_standard.h"
 
 /* nvcc includes these, and programs rely on it. */
 #include <assert.h>
@@ -23,24 +27,32 @@
 #include <cstdlib>
 #include <new>
 #include <utility>
+
+#include "anywarp/atomics.h"
+#include "anywarp/control.h"
+#include "anywarp/declval.h"
+#include "anywarp/integer_intrinsics.h"
+#include "anywarp/math_builtins.h"
+#include "anywarp/math_host.h"
+#include "anywarp/memory.h"
+#include "anywarp/min_max.h"
+#include "anywarp/simd_intrinsics.h"
+#include "anywarp/warp.h"
 #endif
 
+#include "device_types.h"
 #include "vector_functions.h"
 #include "vector_types.h"
 
-#if __has_include("cuda_runtime_api.h")
 #include "cuda_runtime_api.h"
 #include "driver_types.h"
-#endif
-#if defined(__cplusplus) && __has_include("anywarp/runtime_templates.h")
+#ifdef __cplusplus
 #include "anywarp/runtime_templates.h"
 #endif
 
 #ifdef __CUDA__
 #include "device_launch_parameters.h"
-#if __has_include("anywarp/managed.h")
 #include "anywarp/managed.h"
-#endif
 #if __has_include("anywarp/texture_fetch.h")
 #include "anywarp/texture_fetch.h"
 #endif

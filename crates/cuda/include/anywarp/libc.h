@@ -30,3 +30,7 @@ __ANYWARP_DEVICE __attribute__((noreturn)) void __assert_fail(const char* __mess
 #endif
     __assertfail(__message, __file, __line, __function, sizeof(char));
 }
+
+// What the virtual tables of abstract classes point at.
+extern "C" __device__ inline void __cxa_pure_virtual() { __builtin_trap(); }
+extern "C" __device__ inline void __cxa_deleted_virtual() { __builtin_trap(); }

@@ -1,0 +1,137 @@
+// thread_group, and the groups that span a block or the grid.
+#pragma once
+
+#include "../cuda_runtime.h"
+
+#define __ANYWARP_METHOD __device__ __ANYWARP_INLINE
+#define __ANYWARP_NO_GRID_SYNC \
+    __attribute__((unavailable("anywarp does not support grid-wide synchronization; split the kernel in two")))
+
+namespace cooperative_groups {
+namespace details {
+
+__ANYWARP_DEVICE unsigned rank_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+__ANYWARP_DEVICE unsigned block_size() { return blockDim.x * blockDim.y * blockDim.z; }
+__ANYWARP_DEVICE unsigned lane() { return __nvvm_read_ptx_sreg_laneid(); }
+
+// Everything that a group knows, so that any group can be passed as a thread_group.
+struct Membership {
+    unsigned rank, size;
+    unsigned meta_rank, meta_size;  // The group's place among its parent's parts.
+    unsigned lanes;                 // The members, for a group inside one warp; else zero.
+    unsigned* arrivals;             // The barrier's counter, for a tile of several warps; else null.
+
+    // The part that this thread falls in when the group is cut into runs of `part` threads.
+    __ANYWARP_METHOD Membership tile(unsigned part, unsigned tile_lanes, unsigned* counter = nullptr) const {
+        return {rank % part, part, rank / part, (size + part - 1) / part, tile_lanes, counter};
+    }
+};
+
+// The aligned run of `count` lanes that holds this thread.
+__ANYWARP_DEVICE unsigned lane_run(unsigned count) {
+    return count >= 32 ? 0xffffffff : ((1u << count) - 1) << (lane() & ~(count - 1));
+}
+
+// A barrier for `warps` whole warps. The counter only grows, so it needs no reset between uses.
+__ANYWARP_DEVICE void sync_warps(unsigned* arrivals, unsigned warps) {
+    __threadfence_block();
+    __syncwarp();
+    if (lane() == 0) {
+        const unsigned goal = (atomicAdd(arrivals, 1u) | (warps - 1)) + 1;
+        while (int(*static_cast<volatile unsigned*>(arrivals) - goal) < 0) {
+        }
+    }
+    __syncwarp();
+    __threadfence_block();
+}
+
+}  // namespace details
+
+class thread_group {
+public:
+    explicit __ANYWARP_METHOD thread_group(const details::Membership& membership) : membership_(membership) {}
+    __ANYWARP_METHOD const details::Membership& membership() const { return membership_; }
+
+    __ANYWARP_METHOD unsigned long long thread_rank() const { return membership_.rank; }
+    __ANYWARP_METHOD unsigned long long num_threads() const { return membership_.size; }
+    __ANYWARP_METHOD unsigned long long size() const { return membership_.size; }
+    __ANYWARP_METHOD void sync() const {
+        if (membership_.lanes) __syncwarp(membership_.lanes);
+        else if (membership_.arrivals) details::sync_warps(membership_.arrivals, membership_.size / 32);
+        else __syncthreads();
+    }
+
+protected:
+    details::Membership membership_;
+};
+
+class thread_block : public thread_group {
+public:
+    struct arrival_token {};
+
+    __ANYWARP_METHOD thread_block() : thread_group({thread_rank(), size(), 0, 1, 0, nullptr}) {}
+
+    __ANYWARP_DEVICE void sync() { __syncthreads(); }
+    __ANYWARP_DEVICE arrival_token barrier_arrive() { return {}; }
+    __ANYWARP_DEVICE void barrier_wait(arrival_token&&) { sync(); }
+    __ANYWARP_DEVICE unsigned thread_rank() { return details::rank_in_block(); }
+    __ANYWARP_DEVICE unsigned num_threads() { return details::block_size(); }
+    __ANYWARP_DEVICE unsigned size() { return details::block_size(); }
+    __ANYWARP_DEVICE dim3 group_index() { return blockIdx; }
+    __ANYWARP_DEVICE dim3 thread_index() { return threadIdx; }
+    __ANYWARP_DEVICE dim3 dim_threads() { return blockDim; }
+    __ANYWARP_DEVICE dim3 group_dim() { return blockDim; }
+};
+
+// Large tiles bring their own shared memory, so this is only a token.
+template <unsigned max_block_size = 1024>
+struct block_tile_memory {};
+
+__ANYWARP_DEVICE thread_block this_thread_block() { return {}; }
+template <unsigned max_block_size>
+__ANYWARP_DEVICE thread_block this_thread_block(block_tile_memory<max_block_size>&) { return {}; }
+
+class grid_group {
+public:
+    struct arrival_token {};
+
+    __device__ void sync() const __ANYWARP_NO_GRID_SYNC;
+    __device__ arrival_token barrier_arrive() const __ANYWARP_NO_GRID_SYNC;
+    __device__ void barrier_wait(arrival_token&&) const __ANYWARP_NO_GRID_SYNC;
+
+    // Whether the grid can synchronize.
+    __ANYWARP_DEVICE bool is_valid() { return false; }
+    __ANYWARP_DEVICE unsigned long long block_rank() {
+        return ((unsigned long long)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
+    __ANYWARP_DEVICE unsigned long long num_blocks() { return (unsigned long long)gridDim.x * gridDim.y * gridDim.z; }
+    __ANYWARP_DEVICE unsigned long long thread_rank() {
+        return block_rank() * details::block_size() + details::rank_in_block();
+    }
+    __ANYWARP_DEVICE unsigned long long num_threads() { return num_blocks() * details::block_size(); }
+    __ANYWARP_DEVICE unsigned long long size() { return num_threads(); }
+    __ANYWARP_DEVICE dim3 block_index() { return blockIdx; }
+    __ANYWARP_DEVICE dim3 dim_blocks() { return gridDim; }
+    __ANYWARP_DEVICE dim3 group_dim() { return gridDim; }
+    __ANYWARP_DEVICE dim3 dim_threads() { return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z}; }
+    __ANYWARP_DEVICE dim3 thread_index() {
+        return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
+                blockIdx.z * blockDim.z + threadIdx.z};
+    }
+};
+
+__ANYWARP_DEVICE grid_group this_grid() { return {}; }
+
+template <class Group>
+__ANYWARP_DEVICE void sync(const Group& group) { group.sync(); }
+__device__ void sync(const grid_group&) __ANYWARP_NO_GRID_SYNC;
+template <class Group>
+__ANYWARP_DEVICE void synchronize(const Group& group) { sync(group); }
+template <class Group>
+__ANYWARP_DEVICE auto thread_rank(const Group& group) -> decltype(group.thread_rank()) { return group.thread_rank(); }
+template <class Group>
+__ANYWARP_DEVICE auto group_size(const Group& group) -> decltype(group.size()) { return group.size(); }
+
+}  // namespace cooperative_groups
+
+#undef __ANYWARP_NO_GRID_SYNC
