@@ -1,8 +1,8 @@
 //! Transformations of the IR, shared by the back ends.
-pub mod expand;
 
 pub mod call_graph;
 mod dead_code;
+pub mod expand;
 mod function_pointers;
 mod inductions;
 mod inline;

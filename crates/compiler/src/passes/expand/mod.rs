@@ -7,8 +7,9 @@ mod math;
 mod rounding;
 mod wide;
 
-use anywarp_ir::{Block, Builder, Expr, Function, FunctionId, Inst, MathFn, Module, Op, Stmt, Type, Value};
+use anywarp_ir::{Builder, Expr, Function, FunctionId, Inst, MathFn, Module, Op, Type};
 
+use super::rewrite::rewrite;
 use math::Hardware;
 
 /// Expands each `Op::Math` and `Op::Rounded` for which `is_native` is false.
@@ -20,15 +21,30 @@ pub fn expand(module: &mut Module, is_native: impl Fn(&Function, &Inst) -> bool)
     let mut hardware = Hardware { fast_exp2: false };
     probe.body.for_each_inst(&mut |inst| hardware.fast_exp2 = is_native(&probe, inst));
 
-    let mut expander =
-        Expander { is_native, hardware, first_shared: module.functions.len(), shared: Vec::new() };
+    let first_shared = module.functions.len();
+    let mut shared: Vec<(MathFn, Type)> = Vec::new();
+    let mut shared_id = |wanted| {
+        let index = shared.iter().position(|&known| known == wanted).unwrap_or_else(|| {
+            shared.push(wanted);
+            shared.len() - 1
+        });
+        FunctionId((first_shared + index) as u32)
+    };
     for function in &mut module.functions {
-        let mut body = std::mem::take(&mut function.body);
-        let b = Builder::new(std::mem::take(function));
-        body.for_each_block_mut(&mut |block| expander.expand_block(&b, block));
-        *function = Function { body, ..b.into_function() };
+        rewrite(function, |b, inst, args| {
+            let is_lacking = || !b.with_function(|function| is_native(function, inst));
+            let ty = b.expr(*inst.results.first()?).ty();
+            let result = match inst.op {
+                Op::Math(function) if is_lacking() => math::in_place(function, args, hardware, || {
+                    b.op(Op::Call(shared_id((function, ty))), args, ty)
+                }),
+                Op::Rounded(op, direction) if is_lacking() => rounding::rounded(op, direction, args, ty),
+                _ => return None,
+            };
+            Some(vec![result])
+        });
     }
-    for (function, ty) in expander.shared {
+    for (function, ty) in shared {
         module.add_function(function_of(function, ty, |args| math::whole(function, args, hardware)));
     }
 }
@@ -53,65 +69,4 @@ fn function_of(function: MathFn, ty: Type, body: impl for<'b> FnOnce(&[Expr<'b>]
     let params: Vec<_> = (0..function.arity()).map(|_| b.param(ty)).collect();
     let result = body(&params).value();
     b.finish(&[result])
-}
-
-struct Expander<F> {
-    is_native: F,
-    hardware: Hardware,
-    /// The index in the module that the first of `shared` will get.
-    first_shared: usize,
-    shared: Vec<(MathFn, Type)>,
-}
-
-impl<F: Fn(&Function, &Inst) -> bool> Expander<F> {
-    fn expand_block(&mut self, b: &Builder, block: &mut Block) {
-        for stmt in std::mem::take(&mut block.stmts) {
-            if let Stmt::Inst(inst) = &stmt
-                && let Some(result) = self.expand_inst(b, inst)
-            {
-                let mut expansion = b.take_stmts();
-                expansion.iter_mut().for_each(|stmt| rename(stmt, result, inst.results[0]));
-                block.stmts.append(&mut expansion);
-            } else {
-                block.stmts.push(stmt);
-            }
-        }
-    }
-
-    /// Appends the instruction's expansion, if it needs one, and returns the new result.
-    fn expand_inst(&mut self, b: &Builder, inst: &Inst) -> Option<Value> {
-        let expandable = matches!(inst.op, Op::Math(_) | Op::Rounded(..));
-        if !expandable || b.with_function(|function| (self.is_native)(function, inst)) {
-            return None;
-        }
-        b.at(inst.location);
-        let args: Vec<_> = inst.args.iter().map(|&arg| b.expr(arg)).collect();
-        let ty = b.expr(inst.results[0]).ty();
-        let result = match inst.op {
-            Op::Math(function) => math::in_place(function, &args, self.hardware, || {
-                b.op(Op::Call(self.shared_function(function, ty)), &args, ty)
-            }),
-            Op::Rounded(op, direction) => rounding::rounded(op, direction, &args, ty),
-            _ => return None,
-        };
-        Some(result.value())
-    }
-
-    fn shared_function(&mut self, function: MathFn, ty: Type) -> FunctionId {
-        let index = self.shared.iter().position(|&known| known == (function, ty)).unwrap_or_else(|| {
-            self.shared.push((function, ty));
-            self.shared.len() - 1
-        });
-        FunctionId((self.first_shared + index) as u32)
-    }
-}
-
-fn rename(stmt: &mut Stmt, from: Value, to: Value) {
-    let replace = |values: &mut [Value]| values.iter_mut().filter(|it| **it == from).for_each(|it| *it = to);
-    replace(stmt.args_mut());
-    replace(stmt.results_mut());
-    for block in stmt.blocks_mut() {
-        block.stmts.iter_mut().for_each(|nested| rename(nested, from, to));
-        replace(block.exit.args_mut());
-    }
 }
