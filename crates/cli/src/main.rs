@@ -1,0 +1,86 @@
+//! The `anywarp` command.
+
+mod cc;
+mod devices;
+mod doctor;
+mod run;
+mod runtime;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anywarp_cuda::nvcc::{self, Invocation};
+use anywarp_cuda::{Driver, Error, Options};
+use clap::Parser;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Runs unmodified CUDA programs on CPUs and GPUs.
+#[derive(Parser)]
+#[command(name = "anywarp", version)]
+enum Command {
+    /// Compile a CUDA program if it has changed, and run it
+    #[command(override_usage = run::USAGE, after_help = include_str!("help/run.txt"))]
+    Run(Arguments),
+    /// Compile and link, with nvcc's flags
+    #[command(override_usage = "anywarp cc [FLAGS] FILE...", after_help = include_str!("help/cc.txt"))]
+    Cc(Arguments),
+    /// List the devices that programs can run on, the best first
+    Devices,
+    /// Check the set-up, and say how to get what is missing
+    Doctor,
+}
+
+/// nvcc's grammar is not clap's, so these are parsed later.
+#[derive(clap::Args)]
+struct Arguments {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, hide = true)]
+    words: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = std::backtrace::Backtrace::capture();
+        eprintln!("anywarp: internal error, which is a bug in anywarp and not in your program: {panic}");
+        if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
+            eprintln!("{backtrace}");
+        }
+    }));
+    let result = match Command::parse() {
+        Command::Run(arguments) => run::main(arguments.words),
+        Command::Cc(arguments) => cc::main(arguments.words),
+        Command::Devices => devices::main(),
+        Command::Doctor => doctor::main(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // The compiler's own messages have said it all.
+    if !matches!(error.downcast_ref(), Some(Error::Rejected)) {
+        eprintln!("anywarp: error: {error}");
+    }
+    ExitCode::FAILURE
+}
+
+fn parse(words: Vec<OsString>) -> Result<Invocation> {
+    let mut invocation = nvcc::parse(words)?;
+    invocation.options.color = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    Ok(invocation)
+}
+
+/// Does a build, and prints its warnings and errors however it ends.
+fn build<T>(options: &Options, steps: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+    let driver = Driver::new(options)?;
+    let result = steps(&driver);
+    // With standard error closed there is nobody to tell.
+    let _ = io::stderr().write_all(driver.messages().as_bytes());
+    result
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result {
+    let mut output = io::stdout().lock();
+    match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

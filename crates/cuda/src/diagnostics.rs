@@ -1,0 +1,99 @@
+//! Merges what the passes print, since each sees the same source and makes many of the same remarks.
+
+use std::collections::HashSet;
+
+use crate::toolkit;
+
+#[derive(Debug, Default)]
+pub struct Diagnostics {
+    text: String,
+    headlines: HashSet<String>,
+}
+
+impl Diagnostics {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds one program's output, except for errors and warnings that an earlier one gave.
+    pub fn add(&mut self, output: &str) {
+        let mut added = Vec::new();
+        let mut include_chain = String::new();
+        let mut is_repeat = false;
+        for line in output.lines() {
+            let plain = without_color(line);
+            if is_tally(&plain) {
+                continue;
+            }
+            if plain.starts_with("In file included from ") {
+                include_chain += &format!("{line}\n");
+                continue;
+            }
+            if is_headline(&plain) {
+                is_repeat = self.headlines.contains(&plain);
+                added.push(plain);
+            }
+            if !is_repeat {
+                self.text += &format!("{include_chain}{line}\n");
+            }
+            include_chain.clear();
+        }
+        for headline in added {
+            if let Some(product) = missing_header(&headline).and_then(toolkit::product_of)
+                && !self.headlines.contains(&headline)
+            {
+                self.text +=
+                    &format!("note: that header is part of {product}, which anywarp does not provide\n");
+            }
+            self.headlines.insert(headline);
+        }
+    }
+}
+
+/// Quoted source lines are indented, or start with their number and a bar.
+fn is_headline(line: &str) -> bool {
+    let is_quote =
+        line.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(" |") || line.starts_with(' ');
+    !is_quote && ["error: ", "warning: "].iter().any(|label| line.contains(label))
+}
+
+/// For example `2 errors generated when compiling for sm_80.`
+fn is_tally(line: &str) -> bool {
+    line.starts_with(|c: char| c.is_ascii_digit())
+        && line.contains(" generated")
+        && !line.contains([':', '|'])
+}
+
+fn missing_header(headline: &str) -> Option<&str> {
+    headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")
+}
+
+fn without_color(line: &str) -> String {
+    let mut pieces = line.split('\x1b');
+    let first = pieces.next().unwrap_or_default();
+    pieces.fold(first.into(), |plain, piece| plain + piece.split_once('m').map_or("", |(_, rest)| rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHARED: &str = "In file included from a.cu:1:\nb.h:2:3: warning: odd\n    2 | f(\"error: \");\nb.h:1:1: note: here\n";
+
+    #[test]
+    fn a_remark_from_both_passes_appears_once() {
+        let mut diagnostics = Diagnostics::default();
+        diagnostics.add(&format!("{SHARED}1 warning generated when compiling for host.\n"));
+        diagnostics.add(&format!("{SHARED}\x1b[1ma.cu:9:1: \x1b[0merror: device only\n"));
+        assert_eq!(without_color(diagnostics.text()), format!("{SHARED}a.cu:9:1: error: device only\n"));
+    }
+
+    #[test]
+    fn a_missing_library_is_named_once() {
+        let mut diagnostics = Diagnostics::default();
+        for _ in 0..2 {
+            diagnostics.add("a.cu:1:10: fatal error: 'cufft.h' file not found\n");
+        }
+        assert_eq!(diagnostics.text().matches("cuFFT").count(), 1);
+    }
+}

@@ -1,0 +1,54 @@
+//! The object that hands one source's device code to the runtime, as LLVM IR text.
+
+use std::fmt::Write;
+
+use anywarp_compiler::back::cpu::abi::Isa;
+
+/// The layout of the runtime's `AnywarpImage` that is written here.
+const VERSION: u32 = 1;
+/// The first priority open to programs, so that the image is there before their own constructors run.
+const PRIORITY: u32 = 101;
+
+/// The symbol of a module's table of CPU code.
+pub fn table_symbol(module_id: &str, isa: Isa) -> String {
+    format!("__anywarp_{module_id}_{}", isa.name())
+}
+
+pub fn llvm_ir(module_id: &str, ptx: &str, isas: &[Isa]) -> String {
+    let count = isas.len();
+    let symbols = || isas.iter().map(|&isa| table_symbol(module_id, isa));
+    let declarations: String =
+        symbols().map(|symbol| format!("@{symbol} = external hidden constant i8\n")).collect();
+    let tables = symbols().map(|symbol| format!("ptr @{symbol}")).collect::<Vec<_>>().join(", ");
+    let (id, ptx) = (c_string(module_id), c_string(ptx));
+    format!(
+        "{declarations}
+@id = private constant {id}
+@ptx = private constant {ptx}
+@tables = private constant [{count} x ptr] [{tables}]
+@image = private constant {{ i32, i32, ptr, ptr, ptr }}
+  {{ i32 {VERSION}, i32 {count}, ptr @id, ptr @ptx, ptr @tables }}
+@llvm.global_ctors = appending global [1 x {{ i32, ptr, ptr }}]
+  [{{ i32, ptr, ptr }} {{ i32 {PRIORITY}, ptr @register_image, ptr null }}]
+
+declare void @__anywarpRegisterImage(ptr)
+
+define internal void @register_image() {{
+  call void @__anywarpRegisterImage(ptr @image)
+  ret void
+}}
+"
+    )
+}
+
+fn c_string(text: &str) -> String {
+    let mut constant = format!("[{} x i8] c\"", text.len() + 1);
+    for byte in text.bytes().chain([0]) {
+        if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
+            constant.push(byte.into());
+        } else {
+            let _ = write!(constant, "\\{byte:02X}");
+        }
+    }
+    constant + "\""
+}

@@ -1,0 +1,25 @@
+//! Compiles CUDA sources with stock clang, against anywarp's own headers.
+//!
+//! A `.cu` file goes through clang twice, in parallel. The host pass gives an object whose launches
+//! call the runtime library. The device pass gives PTX, which the CPU back end turns into one more
+//! object for each instruction set. A last object, the image, hands both to the runtime at start-up.
+//!
+//! This crate is internal to anywarp: its API changes between releases.
+
+pub mod bundle;
+mod depfile;
+mod diagnostics;
+mod driver;
+mod error;
+mod image;
+mod link;
+pub mod nvcc;
+mod options;
+mod passes;
+mod source;
+mod toolkit;
+mod unit;
+
+pub use driver::Driver;
+pub use error::{Error, Result};
+pub use options::{Input, InputKind, Options};

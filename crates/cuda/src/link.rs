@@ -1,0 +1,83 @@
+//! Putting objects together.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anywarp_core::toolchain::programs_named;
+
+use crate::{Driver, Error, Result, toolkit};
+
+impl Driver<'_> {
+    /// Links an executable or a shared library against the `runtime` library. When it starts, it
+    /// looks for that library beside itself, then where it is now, then in `more_folders`.
+    pub fn link(
+        &self,
+        objects: &[PathBuf],
+        output: &Path,
+        runtime: &Path,
+        more_folders: &[PathBuf],
+    ) -> Result<()> {
+        let options = self.options;
+        let macos = options.targets_macos();
+        let mut command = self.linker();
+        // Of the host compiler's flags, those like -fopenmp and -fsanitize bring libraries.
+        command.args(["--driver-mode=g++", "-Qunused-arguments", "-Wno-unknown-warning-option"]);
+        command.args(&options.host_flags).args(&options.link_flags).args(options.shared.then_some("-shared"));
+        let origin = Path::new(if macos { "@loader_path" } else { "$ORIGIN" });
+        for folder in
+            [origin].into_iter().chain(runtime.parent()).chain(more_folders.iter().map(AsRef::as_ref))
+        {
+            command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
+        }
+        for folder in &options.library_folders {
+            command.arg("-L").arg(folder);
+        }
+        // As with nvcc, the order of objects and libraries does not matter.
+        if !macos {
+            command.args(["-Wl,--enable-new-dtags", "-Wl,--start-group"]);
+        }
+        command.args(objects);
+        for name in options.libraries.iter().filter(|name| !toolkit::is_library(name)) {
+            command.arg("-l").arg(name);
+            self.consult(options.library_folders.iter().flat_map(|folder| library_files(folder, name)));
+        }
+        if !macos {
+            command.args(["-Wl,--end-group", "-lrt", "-lpthread", "-ldl"]);
+        }
+        self.run(command.arg(runtime).arg("-o").arg(output))
+    }
+
+    /// Merges objects into one that can be linked later.
+    pub fn merge(&self, objects: &[PathBuf], output: &Path) -> Result<()> {
+        match objects {
+            [only] => std::fs::copy(only, output).map(drop).map_err(Error::file("write", output)),
+            _ => self.run(self.linker().args(["-r", "-nostdlib"]).args(objects).arg("-o").arg(output)),
+        }
+    }
+
+    /// Writes an object with nothing in it.
+    pub fn empty_object(&self, output: &Path) -> Result<()> {
+        self.run(self.linker().args(["-c", "-x", "c", "/dev/null", "-o"]).arg(output))
+    }
+
+    /// Makes a static library, in place of any that is there.
+    pub fn archive(&self, objects: &[PathBuf], output: &Path) -> Result<()> {
+        let missing = || Error::Usage("-lib needs the `ar` program; install binutils".into());
+        let archiver = programs_named("ar".as_ref()).into_iter().next().ok_or_else(missing)?;
+        let archive = self.new_folder()?.join("library.a");
+        self.run(Command::new(archiver).arg("qcs").arg(&archive).args(objects))?;
+        self.merge(&[archive], output)
+    }
+
+    fn linker(&self) -> Command {
+        let mut command = self.clang.command();
+        command.args(self.options.target.iter().map(|triple| format!("--target={triple}")));
+        command
+    }
+}
+
+fn library_files(folder: &Path, name: &OsStr) -> [PathBuf; 3] {
+    [".a", ".so", ".dylib"]
+        .map(|ending| folder.join(OsString::from_iter(["lib".as_ref(), name, ending.as_ref()])))
+}

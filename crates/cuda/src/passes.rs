@@ -1,0 +1,146 @@
+//! The clang flags that make it behave as nvcc with gcc does.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::{InputKind, Options, toolkit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    Host,
+    Device,
+}
+
+/// Clang warns of much that nvcc lets pass, and makes errors of some of it (narrowing, `register`),
+/// so all is turned off but for what nvcc reports too.
+const WARNINGS: &[&str] = &[
+    "-Wno-everything",
+    "-W#pragma-messages",
+    "-W#warnings",
+    "-Warray-bounds",
+    "-Wdeprecated-declarations",
+    "-Wdivision-by-zero",
+    "-Wmacro-redefined",
+    "-Wreturn-stack-address",
+    "-Wreturn-type",
+    "-Wshift-count-negative",
+    "-Wshift-count-overflow",
+    // Clang compiles such a call to a trap.
+    "-Werror=non-pod-varargs",
+    "-Qunused-arguments",
+];
+
+const CUDA: &[&str] = &[
+    "-nocudainc",
+    "-nocudalib",
+    // So that an installed toolkit changes nothing.
+    "--cuda-path=/dev/null",
+    "--cuda-gpu-arch=sm_80",
+    // Selects the launch calls that the runtime implements.
+    "-Xclang",
+    "-target-sdk-version=12.0",
+    "-Xclang",
+    "-fcuda-allow-variadic-functions",
+];
+
+const DEVICE: &[&str] = &[
+    "--cuda-device-only",
+    "--cuda-feature=+ptx78",
+    "-O3",
+    "-fno-jump-tables",
+    // Source lines for messages, without DWARF.
+    "-gline-directives-only",
+    "-fdebug-compilation-dir=.",
+    // Comments would repeat the file's name, and NVIDIA's driver takes only ASCII.
+    "-fno-verbose-asm",
+];
+
+/// Programs that work under nvcc lean on these: its device compiler ignores aliasing rules, and it
+/// leaves host code unoptimised unless asked.
+const FORGIVING: &[&str] = &["-fno-strict-aliasing", "-fno-strict-return"];
+
+/// The host compiler's flags that change what the source means, which the device pass must see too.
+const LANGUAGE_FLAG_STARTS: [&str; 11] = [
+    "-D",
+    "-U",
+    "-I",
+    "-std=",
+    "-pthread",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fshort-enums",
+    "-fsigned-char",
+    "-funsigned-char",
+    "-fms-extensions",
+];
+
+/// All flags of one pass but for its input, its output and how far it goes.
+pub fn flags(pass: Pass, kind: InputKind, options: &Options, headers: &Path) -> Vec<OsString> {
+    let mut flags: Vec<OsString> = [WARNINGS, FORGIVING].concat().into_iter().map(Into::into).collect();
+    let mut add = |more: &[&str]| flags.extend(more.iter().map(Into::into));
+    add(&["-D__ANYWARP__", "-D__NVCC__"]);
+    if options.color {
+        add(&["-fcolor-diagnostics"]);
+    }
+    if let Some(triple) = &options.target {
+        add(&["-target", triple]);
+    }
+    if kind != InputKind::C {
+        add(&[&format!("-std={}", options.standard.as_deref().unwrap_or("gnu++17"))]);
+    }
+    if kind == InputKind::Cuda {
+        add(CUDA);
+        add(if pass == Pass::Device { DEVICE } else { &["--cuda-host-only"] });
+        if options.float.fast_math {
+            add(&["-D__ANYWARP_FAST_MATH__"]);
+        }
+    }
+    match pass {
+        Pass::Device => add(&float_flags(options)),
+        // gcc fuses nothing on baseline x86-64, which is where CUDA programs' host results come from.
+        Pass::Host => add(&["-ffp-contract=off", "-fwrapv"]),
+    }
+
+    let mut add_path = |flag: &str, path: &Path| flags.extend([flag.into(), path.into()]);
+    if kind == InputKind::Cuda {
+        add_path("-include", &headers.join("cuda_runtime.h"));
+    }
+    add_path("-isystem", headers);
+    for (flag, folders) in [("-I", &options.include_folders), ("-isystem", &options.system_folders)] {
+        folders.iter().filter(|it| !toolkit::is_include_folder(it)).for_each(|folder| add_path(flag, folder));
+    }
+    options.pre_includes.iter().for_each(|header| add_path("-include", header));
+
+    let applies = |flag: &&OsString| {
+        let starts = |start: &str| flag.as_encoded_bytes().starts_with(start.as_bytes());
+        match pass {
+            Pass::Device => LANGUAGE_FLAG_STARTS.into_iter().any(starts),
+            Pass::Host => {
+                kind != InputKind::C || !(starts("-std=") && flag.as_encoded_bytes().contains(&b'+'))
+            }
+        }
+    };
+    flags.extend(options.host_flags.iter().filter(applies).cloned());
+    flags.extend(options.common_flags.iter().cloned());
+    if pass == Pass::Device {
+        flags.extend(options.device_flags.iter().cloned());
+    }
+    flags
+}
+
+fn float_flags(options: &Options) -> Vec<&'static str> {
+    let float = options.float;
+    let fused = float.fused_multiply_add.unwrap_or(true);
+    let mut flags = vec![if fused { "-ffp-contract=fast" } else { "-ffp-contract=off" }];
+    if float.flush_to_zero.unwrap_or(float.fast_math) {
+        flags.push("-fgpu-flush-denormals-to-zero");
+    }
+    if !float.precise_division.unwrap_or(!float.fast_math) {
+        let level = if float.fast_math { "-nvptx-prec-divf32=0" } else { "-nvptx-prec-divf32=1" };
+        flags.extend(["-mllvm", level]);
+    }
+    if !float.precise_square_root.unwrap_or(!float.fast_math) {
+        flags.extend(["-mllvm", "-nvptx-prec-sqrtf32=0"]);
+    }
+    flags
+}

@@ -1,0 +1,147 @@
+//! Compiling one source file.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, thread};
+
+use anywarp_compiler::back::cpu::{self, abi::Isa};
+use anywarp_core::cache::Key;
+
+use crate::driver::{Driver, join, spawn};
+use crate::passes::{self, Pass};
+use crate::source::Source;
+use crate::{Error, InputKind, Result, depfile, image};
+
+pub struct Unit<'a> {
+    driver: &'a Driver<'a>,
+    source: &'a Source,
+    folder: PathBuf,
+    /// Flags that swap in the mended files.
+    remaps: Vec<OsString>,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(driver: &'a Driver<'a>, source: &'a Source) -> Result<Unit<'a>> {
+        let folder = driver.new_folder()?;
+        let mut remaps = Vec::new();
+        for (index, file) in source.files.iter().enumerate().filter(|(_, file)| file.is_mended) {
+            let copy = folder.join(format!("mended-{index}"));
+            fs::write(&copy, &file.text)?;
+            let pair = [file.path.as_os_str(), copy.as_os_str()].join(";".as_ref());
+            remaps.extend(["-Xclang".into(), "-remap-file".into(), "-Xclang".into(), pair]);
+        }
+        Ok(Unit { driver, source, folder, remaps })
+    }
+
+    /// The objects that together hold the file's host and device code.
+    pub fn objects(&self) -> Result<Vec<PathBuf>> {
+        let host_object = self.folder.join("host.o");
+        let mut host = self.command(Pass::Host, "-c", &host_object);
+        if self.source.input.kind != InputKind::Cuda {
+            self.driver.run(&mut host)?;
+            return Ok(vec![host_object]);
+        }
+        // The host code holds only the module's name, so it need not wait for the device code.
+        let module_id = self.module_id()?;
+        let id_file = self.folder.join("module-id");
+        fs::write(&id_file, format!("{module_id}\0"))?;
+        host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]).arg(id_file);
+        host.arg("-include").arg(self.driver.headers.join("anywarp/early_registration.h"));
+        thread::scope(|scope| {
+            let host = spawn(scope, || self.driver.run(&mut host))?;
+            let device = self.ptx().and_then(|ptx| self.device_objects(&module_id, &ptx));
+            join(host)?;
+            Ok([device?, vec![host_object]].concat())
+        })
+    }
+
+    pub fn ptx(&self) -> Result<String> {
+        let output = self.folder.join("device.ptx");
+        let path = self.driver.options.device_ptx.as_ref().unwrap_or(&output);
+        if path == &output {
+            self.driver.run(&mut self.command(Pass::Device, "-S", &output))?;
+        }
+        // Only comments in inline assembly are not ASCII, and NVIDIA's driver refuses even those.
+        let bytes = fs::read(path).map_err(Error::file("read", path))?;
+        let ptx: String = bytes.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect();
+        self.keep("ptx", &ptx)?;
+        Ok(ptx)
+    }
+
+    /// The host pass's text. The device pass runs too, since it may read other headers.
+    pub fn preprocess(&self) -> Result<Vec<u8>> {
+        let output = self.folder.join("preprocessed");
+        if self.source.input.kind == InputKind::Cuda {
+            self.driver.run(&mut self.command(Pass::Device, "-E", &output))?;
+        }
+        self.driver.run(&mut self.command(Pass::Host, "-E", &output))?;
+        Ok(fs::read(output)?)
+    }
+
+    /// The files that the passes so far have read, the source first.
+    pub fn dependencies(&self) -> Vec<PathBuf> {
+        let rules = [Pass::Host, Pass::Device].map(|pass| fs::read(self.depfile(pass)).unwrap_or_default());
+        let mut seen = std::collections::HashSet::new();
+        let paths = rules.iter().flat_map(|rule| depfile::parse(rule));
+        paths.filter(|path| !path.starts_with(&self.folder) && seen.insert(path.clone())).collect()
+    }
+
+    fn depfile(&self, pass: Pass) -> PathBuf {
+        self.folder.join(format!("{pass:?}.d"))
+    }
+
+    /// Differs between any two objects that can be linked together, yet is the same in every build.
+    fn module_id(&self) -> Result<String> {
+        let path = std::path::absolute(&self.source.input.path)?;
+        let key = Key::new("module").with(path.as_os_str().as_encoded_bytes());
+        let key = key.with(format!("{:?}", self.driver.options));
+        Ok(self.source.files.iter().fold(key, |key, file| key.with(&file.text)).to_string())
+    }
+
+    fn command(&self, pass: Pass, stage: &str, output: &Path) -> Command {
+        let (options, input) = (self.driver.options, &self.source.input);
+        let language = match input.kind {
+            InputKind::Cuda => "cuda",
+            InputKind::C => "c",
+            _ => "c++",
+        };
+        let mut command = self.driver.clang.command();
+        command.args(passes::flags(pass, input.kind, options, &self.driver.headers)).args(&self.remaps);
+        command.arg(if options.user_dependencies_only { "-MMD" } else { "-MD" });
+        command.args(["-MT", "target", "-MF"]).arg(self.depfile(pass));
+        command.args([stage, "-x", language]).arg(&input.path).arg("-o").arg(output);
+        command
+    }
+
+    fn device_objects(&self, module_id: &str, ptx: &str) -> Result<Vec<PathBuf>> {
+        let isas = &self.driver.options.cpu_isas;
+        thread::scope(|scope| {
+            let start = |&isa| spawn(scope, move || self.cpu_object(module_id, ptx, isa));
+            let kernels = isas.iter().map(start).collect::<Result<Vec<_>>>()?;
+            let image =
+                self.assemble("image", &image::llvm_ir(module_id, ptx, isas), self.driver.baseline_isa());
+            [image].into_iter().chain(kernels.into_iter().map(join)).collect()
+        })
+    }
+
+    fn cpu_object(&self, module_id: &str, ptx: &str, isa: Isa) -> Result<PathBuf> {
+        let llvm_ir = cpu::compile(ptx, isa, &image::table_symbol(module_id, isa))
+            .map_err(|error| self.driver.reject(&error.to_string()))?;
+        self.keep(&format!("{}.ll", isa.name()), &llvm_ir)?;
+        self.assemble(isa.name(), &llvm_ir, isa)
+    }
+
+    fn assemble(&self, name: &str, llvm_ir: &str, isa: Isa) -> Result<PathBuf> {
+        let path = self.folder.join(format!("{name}.o"));
+        fs::write(&path, self.driver.clang.object(llvm_ir, isa, self.driver.options.target.as_deref())?)?;
+        Ok(path)
+    }
+
+    fn keep(&self, extension: &str, text: &str) -> Result<()> {
+        let Some(folder) = &self.driver.options.keep_folder else { return Ok(()) };
+        let path =
+            folder.join(self.source.input.path.file_name().unwrap_or_default()).with_extension(extension);
+        fs::write(&path, text).map_err(Error::file("write", &path))
+    }
+}
