@@ -1,6 +1,7 @@
 //! Merges what the passes print, since each sees the same source and makes many of the same remarks.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use crate::toolkit;
 
@@ -48,6 +49,42 @@ impl Diagnostics {
             self.headlines.insert(headline);
         }
     }
+}
+
+/// A message's place and words.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub path: PathBuf,
+    pub line: usize,
+    pub column: usize,
+    pub text: String,
+}
+
+/// The errors in clang's output, each followed by its notes.
+pub fn errors(output: &str) -> Vec<Vec<Remark>> {
+    let (mut errors, mut is_error) = (Vec::<Vec<Remark>>::new(), false);
+    for line in output.lines().map(without_color) {
+        if is_headline(&line) {
+            let error = remark(&line, ": error: ");
+            is_error = error.is_some();
+            errors.extend(error.map(|error| vec![error]));
+        } else if let Some(error) = errors.last_mut().filter(|_| is_error) {
+            error.extend(remark(&line, ": note: "));
+        }
+    }
+    errors
+}
+
+fn remark(line: &str, label: &str) -> Option<Remark> {
+    let (place, text) = line.split_once(label)?;
+    let (place, column) = place.rsplit_once(':')?;
+    let (path, line) = place.rsplit_once(':')?;
+    Some(Remark {
+        path: path.into(),
+        line: line.parse().ok()?,
+        column: column.parse().ok()?,
+        text: text.into(),
+    })
 }
 
 /// Quoted source lines are indented, or start with their number and a bar.

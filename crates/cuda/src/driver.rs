@@ -1,12 +1,12 @@
 //! One build: its tools, its scratch folder, and what it has to tell the user.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Scope, ScopedJoinHandle};
-use std::{fs, io};
 
 use anywarp_compiler::back::cpu::abi::Isa;
 use anywarp_core::toolchain::{self, Clang};
@@ -29,6 +29,13 @@ pub struct Driver<'a> {
     /// The files read, for each source compiled.
     dependencies: Mutex<Vec<(PathBuf, Vec<PathBuf>)>>,
     searched: Mutex<BTreeSet<PathBuf>>,
+}
+
+/// How a tool's run ended, and what it printed.
+#[derive(Clone)]
+pub(crate) struct Outcome {
+    pub succeeded: bool,
+    pub output: String,
 }
 
 impl<'a> Driver<'a> {
@@ -127,18 +134,26 @@ impl<'a> Driver<'a> {
 
     /// Runs a tool, and keeps what it prints for [`Self::messages`].
     pub(crate) fn run(&self, command: &mut Command) -> Result<()> {
+        self.report(self.attempt(command)?)
+    }
+
+    /// Runs a tool, and tells the user nothing yet.
+    pub(crate) fn attempt(&self, command: &mut Command) -> Result<Outcome> {
         if self.options.verbose {
             eprintln!("#$ {command:?}");
         }
         let program = PathBuf::from(command.get_program());
         let done = command.output().map_err(Error::file("run", &program))?;
-        let output = [done.stdout, done.stderr].concat();
-        lock(&self.diagnostics).add(&String::from_utf8_lossy(&output));
-        match done.status.code() {
-            Some(0) => Ok(()),
-            Some(_) if !output.is_empty() => Err(Error::Rejected),
-            _ => Err(io::Error::other(format!("{} failed ({})", program.display(), done.status)).into()),
+        let mut output = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
+        if done.status.code().is_none_or(|code| code != 0 && output.is_empty()) {
+            output += &format!("error: {} failed ({})\n", program.display(), done.status);
         }
+        Ok(Outcome { succeeded: done.status.success(), output })
+    }
+
+    pub(crate) fn report(&self, outcome: Outcome) -> Result<()> {
+        lock(&self.diagnostics).add(&outcome.output);
+        if outcome.succeeded { Ok(()) } else { Err(Error::Rejected) }
     }
 
     pub(crate) fn reject(&self, message: &str) -> Error {

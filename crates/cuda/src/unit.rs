@@ -1,6 +1,6 @@
 //! Compiling one source file.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
@@ -11,48 +11,39 @@ use anywarp_core::cache::Key;
 use crate::driver::{Driver, join, spawn};
 use crate::passes::{self, Pass};
 use crate::source::Source;
+use crate::source::repairs::Repairs;
 use crate::{Error, InputKind, Result, depfile, image};
 
 pub struct Unit<'a> {
     driver: &'a Driver<'a>,
     source: &'a Source,
     folder: PathBuf,
-    /// Flags that swap in the mended files.
-    remaps: Vec<OsString>,
 }
 
 impl<'a> Unit<'a> {
     pub fn new(driver: &'a Driver<'a>, source: &'a Source) -> Result<Unit<'a>> {
-        let folder = driver.new_folder()?;
-        let mut remaps = Vec::new();
-        for (index, file) in source.files.iter().enumerate().filter(|(_, file)| file.is_mended) {
-            let copy = folder.join(format!("mended-{index}"));
-            fs::write(&copy, &file.text)?;
-            let pair = [file.path.as_os_str(), copy.as_os_str()].join(";".as_ref());
-            remaps.extend(["-Xclang".into(), "-remap-file".into(), "-Xclang".into(), pair]);
-        }
-        Ok(Unit { driver, source, folder, remaps })
+        Ok(Unit { driver, source, folder: driver.new_folder()? })
     }
 
-    /// The objects that together hold the file's host and device code.
+    /// The objects that together hold the file's host and device code, in the order to link them.
     pub fn objects(&self) -> Result<Vec<PathBuf>> {
         let host_object = self.folder.join("host.o");
-        let mut host = self.command(Pass::Host, "-c", &host_object);
         if self.source.input.kind != InputKind::Cuda {
-            self.driver.run(&mut host)?;
+            self.run(Pass::Host, &["-c".as_ref()], &host_object)?;
             return Ok(vec![host_object]);
         }
         // The host code holds only the module's name, so it need not wait for the device code.
         let module_id = self.module_id()?;
         let id_file = self.folder.join("module-id");
         fs::write(&id_file, format!("{module_id}\0"))?;
-        host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]).arg(id_file);
-        host.arg("-include").arg(self.driver.headers.join("anywarp/early_registration.h"));
+        let mut flags = ["-c", "-include", "anywarp/early_registration.h"].map(OsStr::new).to_vec();
+        flags.extend(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"].map(OsStr::new));
+        flags.push(id_file.as_os_str());
         thread::scope(|scope| {
-            let host = spawn(scope, || self.driver.run(&mut host))?;
+            let host = spawn(scope, || self.run(Pass::Host, &flags, &host_object))?;
             let device = self.ptx().and_then(|ptx| self.device_objects(&module_id, &ptx));
             join(host)?;
-            Ok([device?, vec![host_object]].concat())
+            Ok([device?, vec![host_object.clone()]].concat())
         })
     }
 
@@ -60,7 +51,7 @@ impl<'a> Unit<'a> {
         let output = self.folder.join("device.ptx");
         let path = self.driver.options.device_ptx.as_ref().unwrap_or(&output);
         if path == &output {
-            self.driver.run(&mut self.command(Pass::Device, "-S", &output))?;
+            self.run(Pass::Device, &["-S".as_ref()], &output)?;
         }
         // Only comments in inline assembly are not ASCII, and NVIDIA's driver refuses even those.
         let bytes = fs::read(path).map_err(Error::file("read", path))?;
@@ -73,9 +64,9 @@ impl<'a> Unit<'a> {
     pub fn preprocess(&self) -> Result<Vec<u8>> {
         let output = self.folder.join("preprocessed");
         if self.source.input.kind == InputKind::Cuda {
-            self.driver.run(&mut self.command(Pass::Device, "-E", &output))?;
+            self.run(Pass::Device, &["-E".as_ref()], &output)?;
         }
-        self.driver.run(&mut self.command(Pass::Host, "-E", &output))?;
+        self.run(Pass::Host, &["-E".as_ref()], &output)?;
         Ok(fs::read(output)?)
     }
 
@@ -99,19 +90,36 @@ impl<'a> Unit<'a> {
         Ok(self.source.files.iter().fold(key, |key, file| key.with(&file.text)).to_string())
     }
 
-    fn command(&self, pass: Pass, stage: &str, output: &Path) -> Command {
+    /// Runs clang, and again after repairing whatever it refused that nvcc accepts.
+    fn run(&self, pass: Pass, flags: &[&OsStr], output: &Path) -> Result<()> {
+        let mut repairs = Repairs::new(self.source);
+        let first = self.driver.attempt(self.command(pass, &repairs, output)?.args(flags))?;
+        let mut last = first.clone();
+        while !last.succeeded && repairs.answer(&last.output) {
+            last = self.driver.attempt(self.command(pass, &repairs, output)?.args(flags))?;
+        }
+        self.driver.report(if repairs.backfired(&last.output) { first } else { last })
+    }
+
+    fn command(&self, pass: Pass, repairs: &Repairs, output: &Path) -> Result<Command> {
         let (options, input) = (self.driver.options, &self.source.input);
+        let mut command = self.driver.clang.command();
+        command.args(passes::flags(pass, input.kind, options, &self.driver.headers)).args(repairs.flags());
+        for (index, file) in repairs.files().iter().enumerate().filter(|(_, file)| file.is_mended) {
+            let copy = self.folder.join(format!("{pass:?}-{index}"));
+            fs::write(&copy, &file.text)?;
+            let pair = [file.path.as_os_str(), copy.as_os_str()].join(";".as_ref());
+            command.args(["-Xclang", "-remap-file", "-Xclang"]).arg(pair);
+        }
+        command.arg(if options.user_dependencies_only { "-MMD" } else { "-MD" });
+        command.args(["-MT", "target", "-MF"]).arg(self.depfile(pass));
         let language = match input.kind {
             InputKind::Cuda => "cuda",
             InputKind::C => "c",
             _ => "c++",
         };
-        let mut command = self.driver.clang.command();
-        command.args(passes::flags(pass, input.kind, options, &self.driver.headers)).args(&self.remaps);
-        command.arg(if options.user_dependencies_only { "-MMD" } else { "-MD" });
-        command.args(["-MT", "target", "-MF"]).arg(self.depfile(pass));
-        command.args([stage, "-x", language]).arg(&input.path).arg("-o").arg(output);
-        command
+        command.args(["-x", language]).arg(&input.path).arg("-o").arg(output);
+        Ok(command)
     }
 
     fn device_objects(&self, module_id: &str, ptx: &str) -> Result<Vec<PathBuf>> {

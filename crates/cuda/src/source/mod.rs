@@ -3,18 +3,19 @@
 //! Copies are swapped in under the original names and keep every line, so messages and `__FILE__`
 //! show the user's own file.
 
-mod brackets;
 mod encoding;
+pub mod repairs;
+mod spelling;
 mod tokens;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use self::tokens::Tokens;
 use crate::{Error, Input, InputKind, Options, Result};
 
 /// A source file with the user's headers that it may include.
@@ -27,7 +28,7 @@ pub struct Source {
     pub searched: BTreeSet<PathBuf>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct File {
     pub path: PathBuf,
     pub text: Vec<u8>,
@@ -43,14 +44,13 @@ impl Source {
         pending.extend(
             options.pre_includes.iter().map(|name| Include { name: name.clone(), beside: Some("".into()) }),
         );
-        let mut seen = HashSet::new();
-        seen.extend(input.path.metadata().map(|file| (file.dev(), file.ino())));
+        let mut seen: HashSet<_> = identity(&input.path).into_iter().collect();
         while let Some(Include { name, beside }) = pending.pop() {
             for folder in beside.iter().chain(&options.include_folders).chain(&options.system_folders) {
                 let path = folder.join(&name);
                 source.searched.insert(path.clone());
-                if let Some(file) = path.metadata().ok().filter(|file| file.is_file()) {
-                    if seen.insert((file.dev(), file.ino())) {
+                if let Some(file) = identity(&path) {
+                    if seen.insert(file) {
                         // If the header is unreadable and really included, clang says so with the line.
                         pending.extend(source.add(&path).unwrap_or_default());
                     }
@@ -64,10 +64,10 @@ impl Source {
     fn add(&mut self, path: &Path) -> std::io::Result<Vec<Include>> {
         let on_disk = fs::read(path)?;
         let mut text = encoding::narrow(&on_disk).unwrap_or_else(|| on_disk.clone());
-        let tokens = tokens::tokens(&text);
-        let includes = includes(&text, &tokens, path.parent().unwrap_or(path));
+        let tokens = Tokens::new(&text);
+        let includes = includes(&tokens, path.parent().unwrap_or(path));
         if self.input.kind == InputKind::Cuda {
-            brackets::join(&mut text, &tokens);
+            text = spelling::standardize(&tokens);
         }
         self.files.push(File { path: path.into(), is_mended: text != on_disk, text });
         Ok(includes)
@@ -80,12 +80,9 @@ struct Include {
     beside: Option<PathBuf>,
 }
 
-fn includes(text: &[u8], tokens: &[Range<usize>], folder: &Path) -> Vec<Include> {
-    let parse = |directive: &[Range<usize>]| {
-        if text[directive[0].clone()] != *b"#" || text[directive[1].clone()] != *b"include" {
-            return None;
-        }
-        let (close, beside, rest) = match &text[directive[2].start..] {
+fn includes(tokens: &Tokens, folder: &Path) -> Vec<Include> {
+    let parse = |index: usize| {
+        let (close, beside, rest) = match &tokens.text[tokens.span(index + 2).start..] {
             [b'"', rest @ ..] => (b'"', Some(folder.into()), rest),
             [b'<', rest @ ..] => (b'>', None, rest),
             _ => return None,
@@ -93,5 +90,10 @@ fn includes(text: &[u8], tokens: &[Range<usize>], folder: &Path) -> Vec<Include>
         let name = rest.split(|&byte| byte == close || byte == b'\n').next()?;
         Some(Include { name: OsStr::from_bytes(name).into(), beside })
     };
-    tokens.windows(3).filter_map(parse).collect()
+    tokens.indices().filter(|&index| tokens.reads(index, &["#", "include"])).filter_map(parse).collect()
+}
+
+/// Tells files apart however their paths are spelled.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().filter(|file| !file.is_dir()).map(|file| (file.dev(), file.ino()))
 }
