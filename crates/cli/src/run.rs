@@ -1,21 +1,14 @@
 //! `anywarp run`: builds a program into the cache, unless it is there, and becomes it.
-//!
-//! A command line maps to the list of files that its last build read. The command line and those
-//! files' contents map to the executable. So an unchanged program starts without clang.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anywarp_core::Device;
-use anywarp_core::cache::{Cache, Key};
-use anywarp_core::toolchain::{Clang, host_isas};
-use anywarp_cuda::bundle;
+use anywarp_core::toolchain::host_isas;
+use anywarp_cuda::Memo;
 use anywarp_cuda::nvcc::{Goal, Invocation};
 
 use crate::Result;
@@ -23,9 +16,6 @@ use crate::runtime::Runtime;
 
 pub const USAGE: &str = "anywarp run FILE... [--device DEVICE] [COMPILE FLAGS] [-- ARGUMENTS]";
 pub const DEVICE_VARIABLE: &str = "ANYWARP_DEVICE";
-/// Variables that change what clang reads.
-const CLANG_VARIABLES: [&str; 5] =
-    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT"];
 
 pub fn main(mut words: Vec<OsString>) -> Result {
     let arguments = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
@@ -69,53 +59,17 @@ fn chosen_device(invocation: &Invocation) -> Result<Option<Device>> {
 }
 
 fn executable(invocation: &Invocation) -> Result<PathBuf> {
-    let (cache, runtime) = (Cache::open()?, Runtime::choose(invocation)?);
-    let command_key = command_key(invocation, &runtime)?;
+    let Invocation { inputs, options, .. } = invocation;
+    let runtime = Runtime::choose(invocation)?;
+    let memo = Memo::open(&format!("a program of {inputs:?} and {:?}", runtime.path), options)?;
     // These flags are given in order to watch a build.
-    let must_build = invocation.options.verbose || invocation.options.keep_folder.is_some();
-    if !must_build
-        && let Some(list) = cache.get(&command_key)
-        && let Some(found) = cache.get(&contents_key(command_key, &list.bytes))
-    {
-        return Ok(found.path);
+    let must_build = options.verbose || options.keep_folder.is_some();
+    if let Some(program) = memo.recall().filter(|_| !must_build) {
+        return Ok(program.path);
     }
-    crate::build(&invocation.options, |driver| {
-        let (started, output) = (SystemTime::now(), driver.new_folder()?.join("program"));
-        runtime.build(driver, &invocation.inputs, &output)?;
-        let files = driver.consulted();
-        let list = files.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
-        let mut key = contents_key(command_key, &list);
-        // After an edit during the build, the executable may match neither version.
-        if files.iter().any(|path| has_changed_since(path, started)) {
-            key = key.with("never looked up");
-        }
-        cache.put(&command_key, &list)?;
-        Ok(cache.put(&key, &std::fs::read(output)?)?.path)
-    })
-}
-
-fn command_key(invocation: &Invocation, runtime: &Runtime) -> Result<Key> {
-    let anywarp = env::current_exe()?.metadata()?;
-    let build =
-        (anywarp.len(), anywarp.modified()?, &runtime.path, bundle::headers()?, Clang::find()?.identity());
-    let surroundings = (env::current_dir()?, CLANG_VARIABLES.map(env::var_os));
-    let options = anywarp_cuda::Options { color: false, ..invocation.options.clone() };
-    Ok(Key::new("program").with(format!("{build:?} {surroundings:?} {:?} {options:?}", invocation.inputs)))
-}
-
-/// `list` holds paths, with a zero byte between them. A file's absence counts too.
-fn contents_key(command_key: Key, list: &[u8]) -> Key {
-    list.split(|&byte| byte == 0).fold(command_key.with(list), |key, path| {
-        match std::fs::read(OsStr::from_bytes(path)) {
-            Ok(contents) => key.with("present").with(contents),
-            Err(_) => key.with("absent"),
-        }
-    })
-}
-
-/// Goes by the inode's time, which copying and unpacking cannot set.
-fn has_changed_since(path: &Path, moment: SystemTime) -> bool {
-    path.metadata().is_ok_and(|file| {
-        UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32) > moment
+    crate::build(options, |driver| {
+        let output = driver.new_folder()?.join("program");
+        runtime.build(driver, inputs, &output)?;
+        Ok(memo.store(driver, &std::fs::read(output)?)?.path)
     })
 }

@@ -16,6 +16,10 @@ impl Diagnostics {
         &self.text
     }
 
+    pub fn erase(&mut self, words: &str) {
+        self.text = self.text.replace(words, "");
+    }
+
     /// Adds one program's output, except for errors and warnings that an earlier one gave.
     pub fn add(&mut self, output: &str) {
         let mut added = Vec::new();

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::SystemTime;
 
 use anywarp_compiler::back::cpu::abi::Isa;
 use anywarp_core::toolchain::{self, Clang};
@@ -16,13 +17,11 @@ use crate::source::Source;
 use crate::unit::Unit;
 use crate::{Error, Input, InputKind, Options, Result, bundle, depfile};
 
-/// The compiler recurses as deeply as a kernel's control flow nests.
-const STACK_BYTES: usize = 64 << 20;
-
 pub struct Driver<'a> {
     pub(crate) options: &'a Options,
     pub(crate) clang: &'static Clang,
     pub(crate) headers: PathBuf,
+    pub(crate) started: SystemTime,
     scratch: tempfile::TempDir,
     folders_made: AtomicUsize,
     diagnostics: Mutex<Diagnostics>,
@@ -44,6 +43,7 @@ impl<'a> Driver<'a> {
             options,
             clang: Clang::find()?,
             headers: bundle::headers()?,
+            started: SystemTime::now(),
             scratch: toolchain::scratch_folder()?,
             folders_made: AtomicUsize::new(0),
             diagnostics: Mutex::default(),
@@ -59,7 +59,19 @@ impl<'a> Driver<'a> {
 
     /// A source's device code.
     pub fn ptx(&self, input: &Input) -> Result<String> {
-        self.with_unit(input, |unit| unit.ptx())
+        self.with_unit(input, |unit| unit.ptx(&[]))
+    }
+
+    /// The device code of a source that is in no file. Messages call it `source.cu`.
+    pub fn ptx_of_text(&self, text: &str) -> Result<String> {
+        let folder = self.new_folder()?;
+        let input = Input { path: folder.join("source.cu"), kind: InputKind::Cuda };
+        fs::write(&input.path, text)?;
+        let prefix = format!("{}/", folder.display());
+        let rename = format!("-ffile-prefix-map={prefix}=");
+        let ptx = self.with_unit(&input, |unit| unit.ptx(&[rename.as_ref()]));
+        lock(&self.diagnostics).erase(&prefix);
+        ptx
     }
 
     /// A source as the host compiler sees it.
@@ -92,9 +104,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Every path whose contents, or absence, the results so far depend on.
-    pub fn consulted(&self) -> BTreeSet<PathBuf> {
+    pub(crate) fn consulted(&self) -> BTreeSet<PathBuf> {
         let mut paths = lock(&self.searched).clone();
         paths.extend(lock(&self.dependencies).iter().flat_map(|(_, files)| files.clone()));
+        paths.retain(|path| !path.starts_with(self.scratch.path()));
         paths
     }
 
@@ -170,7 +183,7 @@ pub(crate) fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<ScopedJoinHandle<'scope, T>> {
-    Ok(thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?)
+    Ok(thread::Builder::new().spawn_scoped(scope, work)?)
 }
 
 pub(crate) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {

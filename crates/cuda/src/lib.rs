@@ -13,6 +13,7 @@ mod driver;
 mod error;
 mod image;
 mod link;
+mod memo;
 pub mod nvcc;
 mod options;
 mod passes;
@@ -22,4 +23,5 @@ mod unit;
 
 pub use driver::Driver;
 pub use error::{Error, Result};
+pub use memo::Memo;
 pub use options::{Input, InputKind, Options};

@@ -41,17 +41,17 @@ impl<'a> Unit<'a> {
         flags.push(id_file.as_os_str());
         thread::scope(|scope| {
             let host = spawn(scope, || self.run(Pass::Host, &flags, &host_object))?;
-            let device = self.ptx().and_then(|ptx| self.device_objects(&module_id, &ptx));
+            let device = self.ptx(&[]).and_then(|ptx| self.device_objects(&module_id, &ptx));
             join(host)?;
             Ok([device?, vec![host_object.clone()]].concat())
         })
     }
 
-    pub fn ptx(&self) -> Result<String> {
+    pub fn ptx(&self, flags: &[&OsStr]) -> Result<String> {
         let output = self.folder.join("device.ptx");
         let path = self.driver.options.device_ptx.as_ref().unwrap_or(&output);
         if path == &output {
-            self.run(Pass::Device, &["-S".as_ref()], &output)?;
+            self.run(Pass::Device, &[&["-S".as_ref()], flags].concat(), &output)?;
         }
         // Only comments in inline assembly are not ASCII, and NVIDIA's driver refuses even those.
         let bytes = fs::read(path).map_err(Error::file("read", path))?;

@@ -62,6 +62,10 @@ impl Source {
     }
 
     fn add(&mut self, path: &Path) -> std::io::Result<Vec<Include>> {
+        // A pipe could not be read again by each pass.
+        if !path.metadata()?.is_file() {
+            return Err(std::io::Error::other("it is not a regular file"));
+        }
         let on_disk = fs::read(path)?;
         let mut text = encoding::narrow(&on_disk).unwrap_or_else(|| on_disk.clone());
         let tokens = Tokens::new(&text);
