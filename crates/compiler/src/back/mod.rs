@@ -1,3 +1,4 @@
 //! Back ends: IR to device code.
 
 pub mod cpu;
+pub mod ptx;

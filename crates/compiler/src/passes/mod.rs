@@ -17,7 +17,7 @@ pub use dead_code::remove_dead_code;
 pub use function_pointers::resolve_function_pointers;
 pub use inductions::rebase_inductions;
 pub use inline::inline;
-pub use narrow_floats::widen_narrow_floats;
+pub use narrow_floats::{widen_narrow_floats, widen_narrow_floats_unless};
 pub use promote::promote;
 pub use simplify::simplify;
 

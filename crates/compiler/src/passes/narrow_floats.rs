@@ -13,9 +13,14 @@ const NAN: i64 = 0x7fff;
 const SIGN: i64 = 0x8000;
 
 pub fn widen_narrow_floats(function: &mut Function) {
+    widen_narrow_floats_unless(function, |_, _, _| false);
+}
+
+/// Keeps the instructions for which `is_native` holds, given their arguments and result type.
+pub fn widen_narrow_floats_unless(function: &mut Function, is_native: impl Fn(Op, &[Expr], Type) -> bool) {
     rewrite(function, |b, inst, args| {
         let ty = b.expr(*inst.results.first()?).ty();
-        if !is_narrow(ty) && !args.iter().any(|arg| is_narrow(arg.ty())) {
+        if (!is_narrow(ty) && !args.iter().any(|arg| is_narrow(arg.ty()))) || is_native(inst.op, args, ty) {
             return None;
         }
         let widened = || args.iter().map(|&arg| widen(arg)).collect::<Vec<_>>();
