@@ -10,11 +10,14 @@ mod instructions;
 mod interface;
 pub mod limits;
 mod locals;
+mod matrix;
 mod operands;
 mod register_types;
+mod shared_call;
 mod special_registers;
 mod symbols;
 mod syntax;
+mod texture;
 mod types;
 
 use anywarp_ir::Module;

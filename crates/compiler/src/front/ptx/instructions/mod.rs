@@ -12,13 +12,13 @@ mod logic;
 mod mbarrier;
 mod memory;
 mod moves;
-mod narrow_floats;
+pub mod narrow_floats;
 mod video;
 mod warp;
 
-use super::calls;
 use super::context::Context;
 use super::types::PtxType;
+use super::{calls, matrix, texture};
 use crate::Result;
 
 pub fn lower(cx: &Context) -> Result<()> {
@@ -83,6 +83,19 @@ pub fn lower(cx: &Context) -> Result<()> {
         "redux" => warp::redux(cx),
         "activemask" => warp::activemask(cx),
         "elect" => warp::elect(cx),
+
+        "mma" => matrix::mma(cx),
+        "wmma" => matrix::wmma(cx),
+        "ldmatrix" => matrix::ldmatrix(cx),
+        "stmatrix" => matrix::stmatrix(cx),
+        "movmatrix" => matrix::movmatrix(cx),
+
+        "tex" => texture::tex(cx),
+        "tld4" => texture::tld4(cx),
+        "txq" | "suq" => texture::query(cx),
+        "suld" => texture::suld(cx),
+        "sust" => texture::sust(cx),
+        "sured" => texture::sured(cx),
 
         "call" => calls::call(cx),
         // These change only timing. Launches never overlap, so `griddepcontrol` has nothing to wait for.

@@ -42,7 +42,7 @@ pub fn to_tf32(cx: &Context) -> Result<()> {
     })
 }
 
-struct Fp8 {
+pub struct Fp8 {
     fraction_bits: i64,
     bias: i64,
     largest: f64,
@@ -51,7 +51,7 @@ struct Fp8 {
 impl Fp8 {
     const NAN: i64 = 0x7f;
 
-    fn of(ty: PtxType) -> Self {
+    pub fn of(ty: PtxType) -> Self {
         match ty {
             E4M3x2 => Fp8 { fraction_bits: 3, bias: 7, largest: 448.0 },
             _ => Fp8 { fraction_bits: 2, bias: 15, largest: 57344.0 },
@@ -70,7 +70,7 @@ impl Fp8 {
         (!value.is_nan()).select(code | ((value.to_bits() >> 24) & 0x80), Self::NAN).cast_u(Type::I8)
     }
 
-    fn decode<'a>(&self, byte: Expr<'a>) -> Expr<'a> {
+    pub fn decode<'a>(&self, byte: Expr<'a>) -> Expr<'a> {
         let bits = byte.cast_u(Type::I16);
         let aligned = ((bits & 0x80) << 8) | ((bits & 0x7f) << (10 - self.fraction_bits));
         let value = aligned.bitcast(Type::F16) * 2f64.powi(15 - self.bias as i32);

@@ -1,0 +1,152 @@
+//! Addressing and filtering, as the CUDA programming guide defines them.
+
+use anywarp_ir::{BinaryOp, Expr, Type, UnaryOp};
+
+use super::descriptor::Object;
+use crate::texture::AddressMode;
+
+/// Filter weights have eight fractional bits.
+const STEPS: f64 = 256.0;
+/// Beyond every texture, yet small enough for whole numbers to be exact.
+const FAR: f64 = (1 << 22) as f64;
+
+/// Gives the four channels of the texel at an index, or the border's where that is outside.
+pub type ReadTexel<'r, 'b> = &'r dyn Fn([Expr<'b>; 3]) -> [Expr<'b>; 4];
+
+fn floor(x: Expr<'_>) -> Expr<'_> {
+    x.unary(UnaryOp::Floor)
+}
+
+/// One coordinate of a lookup.
+#[derive(Clone, Copy)]
+struct Axis<'b> {
+    /// In texels.
+    position: Expr<'b>,
+    size: Expr<'b>,
+    wraps: Expr<'b>,
+    mirrors: Expr<'b>,
+    has_border: Expr<'b>,
+}
+
+impl<'b> Axis<'b> {
+    fn new(
+        texture: Object<'b>,
+        axis: usize,
+        coordinate: Expr<'b>,
+        offset: Expr<'b>,
+        normalized: Expr<'b>,
+    ) -> Self {
+        let size = texture.size(axis).cast(Type::F32);
+        let wraps = normalized & texture.has_mode(axis, AddressMode::Wrap);
+        let mirrors = normalized & texture.has_mode(axis, AddressMode::Mirror);
+        let x = coordinate.is_nan().select(size.constant(0.0), coordinate.min(FAR).max(-FAR));
+        let x = wraps.select(x - floor(x), mirrors.select(x - floor(x * 0.5) * 2.0, x));
+        let position = normalized.select(x * size, x) + offset.cast(Type::F32);
+        Axis { position, size, wraps, mirrors, has_border: texture.has_mode(axis, AddressMode::Border) }
+    }
+
+    /// Applies the address mode to a whole number of texels.
+    fn index(self, whole: Expr<'b>) -> Expr<'b> {
+        let period = self.mirrors.select(self.size * 2.0, self.size);
+        let wrapped = whole - floor((whole + 0.5) / period) * period;
+        let mirrored = wrapped.min(period - 1.0 - wrapped);
+        let clamped = self.has_border.select(whole, whole.min(self.size - 1.0).max(0.0));
+        self.wraps.select(wrapped, self.mirrors.select(mirrored, clamped)).cast(Type::I32)
+    }
+
+    /// The two texels whose centres are on either side, and the weight of the second.
+    fn neighbours(self) -> ([Expr<'b>; 2], Expr<'b>) {
+        let from_centre = floor(self.position * STEPS + 0.5) * (1.0 / STEPS) - 0.5;
+        let first = floor(from_centre);
+        ([self.index(first), self.index(first + 1.0)], from_centre - first)
+    }
+}
+
+/// A position in a texture of one to three dimensions.
+pub struct Lookup<'b> {
+    texture: Object<'b>,
+    axes: Vec<Axis<'b>>,
+    slice: Expr<'b>,
+}
+
+/// Keeps a layer's number below `count`.
+pub fn clamp_layer<'b>(layer: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
+    layer.binary(BinaryOp::MinU, count - 1)
+}
+
+impl<'b> Lookup<'b> {
+    pub fn new(texture: Object<'b>, layer: Expr<'b>, coordinates: &[Expr<'b>], offsets: &[Expr<'b>]) -> Self {
+        let normalized = texture.normalized_coordinates().ne(0);
+        let axes = coordinates.iter().zip(offsets).enumerate();
+        let axes =
+            axes.map(|(axis, (&at, &offset))| Axis::new(texture, axis, at, offset, normalized)).collect();
+        Lookup { texture, axes, slice: clamp_layer(layer, texture.size(2)) }
+    }
+
+    /// The point where a direction from the centre meets a cube's faces: +x, -x, +y, -y, +z, -z.
+    pub fn in_cube(texture: Object<'b>, layer: Expr<'b>, [x, y, z]: [Expr<'b>; 3]) -> Self {
+        let b = x.builder();
+        let (along_z, along_y) = (z.abs().ge(x.abs().max(y.abs())), y.abs().ge(x.abs()));
+        let by_axis = |[x, y, z]: [Expr<'b>; 3]| along_z.select(z, along_y.select(y, x));
+        let major = by_axis([x, y, z]);
+        let is_negative = major.lt(0.0);
+        let signed = |value: Expr<'b>| is_negative.select(-value, value);
+        let on_face = [by_axis([signed(-z), x, signed(x)]), by_axis([-y, signed(z), -y])];
+        let axes = on_face.into_iter().enumerate().map(|(axis, minor)| {
+            Axis::new(texture, axis, (minor / major.abs() + 1.0) * 0.5, layer.constant(0), b.bool(true))
+        });
+        let face = by_axis([0, 2, 4].map(|face| layer.constant(face))) + is_negative.cast_u(Type::I32);
+        Lookup { texture, axes: axes.collect(), slice: clamp_layer(layer, texture.size(2) / 6) * 6 + face }
+    }
+
+    /// Completes an index that has one number for each axis.
+    fn index(&self, on_axes: impl Iterator<Item = Expr<'b>>) -> [Expr<'b>; 3] {
+        let zero = self.slice.constant(0);
+        let mut index = [zero, zero, self.slice];
+        index.iter_mut().zip(on_axes).for_each(|(place, number)| *place = number);
+        index
+    }
+
+    /// The texels around the position, with x changing fastest, and each axis's weight.
+    fn corners(&self, read: ReadTexel<'_, 'b>) -> (Vec<[Expr<'b>; 4]>, Vec<Expr<'b>>) {
+        let (pairs, weights): (Vec<_>, Vec<_>) = self.axes.iter().map(|axis| axis.neighbours()).unzip();
+        let corner =
+            |corner: usize| read(self.index((0..).zip(&pairs).map(|(axis, pair)| pair[corner >> axis & 1])));
+        ((0..1 << pairs.len()).map(corner).collect(), weights)
+    }
+
+    /// Reads with the texture's own filter.
+    pub fn sample(&self, read: ReadTexel<'_, 'b>) -> [Expr<'b>; 4] {
+        let b = self.slice.builder();
+        let words = [(); 4].map(|()| b.var(self.slice.constant(0)));
+        let set = |texel: [Expr; 4]| words.into_iter().zip(texel).for_each(|(word, bits)| b.set(word, bits));
+        b.if_else(
+            self.texture.linear_filter().ne(0),
+            || set(self.blend(read)),
+            || set(read(self.index(self.axes.iter().map(|axis| axis.index(floor(axis.position)))))),
+        );
+        words.map(|word| b.get(word))
+    }
+
+    fn blend(&self, read: ReadTexel<'_, 'b>) -> [Expr<'b>; 4] {
+        let (texels, fractions) = self.corners(read);
+        let weights =
+            fractions.into_iter().fold(vec![self.slice.builder().float(Type::F32, 1.0)], |weights, far| {
+                [1.0 - far, far].iter().flat_map(|&share| weights.iter().map(move |&it| it * share)).collect()
+            });
+        [0, 1, 2, 3].map(|channel| {
+            let terms = texels.iter().zip(&weights);
+            // A texel without weight must not spread its infinity or NaN.
+            let sum = terms.fold(weights[0].constant(0.0), |sum, (texel, &weight)| {
+                weight.eq(0.0).select(sum, texel[channel].bitcast(Type::F32).fma(weight, sum))
+            });
+            sum.to_bits()
+        })
+    }
+
+    /// One channel of the four texels of a 2D filter, anticlockwise from the lower left.
+    pub fn gather(&self, read: ReadTexel<'_, 'b>, channel: usize) -> [Expr<'b>; 4] {
+        let texels = self.corners(read).0;
+        [2, 3, 1, 0].map(|corner| texels[corner][channel])
+    }
+}
