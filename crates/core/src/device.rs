@@ -127,6 +127,11 @@ impl Device {
     pub fn synchronize(self) -> Result<()> {
         backend::open(self)?.synchronize()
     }
+
+    /// Checks that something on `found` can be used here.
+    pub(crate) fn require(self, found: Device) -> Result<()> {
+        if found == self { Ok(()) } else { Err(Error::DeviceMismatch { expected: self, found }) }
+    }
 }
 
 impl fmt::Display for Device {

@@ -1,20 +1,68 @@
 //! Devices, typed storage, streams and kernel launches on CPUs and GPUs.
+//!
+//! [`Storage`] is a reference-counted array on a [`Device`]:
+//!
+//! ```
+//! use anywarp_core::{Device, Storage};
+//!
+//! let device = Device::from_env()?; // ANYWARP_DEVICE, else the best
+//! let values = Storage::from_slice(&[1.0f32, 2.0, 3.0, 4.0], device)?;
+//! values.slice(2..)?.write()?[0] = 30.0; // a view shares its memory
+//! assert_eq!(values.to_device(Device::CPU)?.to_vec()?, [1.0, 2.0, 30.0, 4.0]);
+//! # Ok::<(), anywarp_core::Error>(())
+//! ```
+//!
+//! A [`Module`] loads PTX for any device, and its [`Kernel`]s take storage and scalars.
+//!
+//! # Order of work
+//!
+//! Launches and copies may return before they have run. Work that uses one storage runs in the
+//! order of its submission, whatever the [`Stream`]; reading from the host waits for it; and
+//! dropping a storage early is harmless.
+//!
+//! # Environment
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `ANYWARP_DEVICE` | What [`Device::from_env`] gives: `cpu`, `cuda`, `metal`, `vulkan` or `wgpu`, with an optional `:N` |
+//! | `ANYWARP_CPU_THREADS` | How many threads run blocks on the CPU; by default, one for each core |
+//! | `ANYWARP_CPU_ISA` | `sse2`, `avx2`, `avx512` or `neon`; by default, the best that the processor has |
 
+#![warn(missing_docs)]
+
+mod allocator;
 mod backend;
-#[doc(hidden)]
-pub mod cache;
 mod capabilities;
 mod device;
+mod dtype;
 mod error;
+mod kernel;
+mod launch;
+mod module;
+mod names;
+mod pool;
+mod storage;
+mod stream;
+mod sync;
+
+#[doc(hidden)]
+pub mod cache;
 #[doc(hidden)]
 pub mod folders;
-mod launch;
 #[doc(hidden)]
 pub mod raw;
 #[doc(hidden)]
 pub mod toolchain;
 
+pub use allocator::{Allocator, Block, DefaultAllocator};
 pub use capabilities::{Capabilities, MemoryInfo};
 pub use device::Device;
+pub use dtype::{DType, Float, Numeric, Scalar};
 pub use error::{Error, Fault, FaultKind, Result};
+pub use half::{bf16, f16};
+pub use kernel::{Kernel, KernelArg};
 pub use launch::{Dim3, LaunchConfig};
+pub use module::Module;
+pub use pool::{Pool, PoolStats};
+pub use storage::{ReadGuard, Storage, WriteGuard};
+pub use stream::{Event, Stream};

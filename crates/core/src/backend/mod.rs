@@ -1,11 +1,58 @@
 //! One folder for each kind of device, each an implementation of [`Backend`].
 
+mod cpu;
+mod cuda;
+mod launch_check;
+mod library;
+mod linear_texture;
+mod sticky;
+
+use std::sync::OnceLock;
+
 use crate::raw::Backend;
 use crate::{Device, Error, Result};
+
+/// The devices of one kind, or why there are none.
+type Found<B> = std::result::Result<Vec<B>, String>;
 
 /// The device's back end, which lives as long as the process. Opening is cheap: a GPU's context
 /// is made when it is first needed.
 pub fn open(device: Device) -> Result<&'static dyn Backend> {
-    let reason = format!("{} is not supported by this build of anywarp", device.kind());
+    static CPU: OnceLock<Found<cpu::Cpu>> = OnceLock::new();
+    static CUDA: OnceLock<Found<cuda::Cuda>> = OnceLock::new();
+    match device {
+        Device::Cpu(_) => pick(device, CPU.get_or_init(cpu::find)),
+        Device::Cuda(_) => pick(device, CUDA.get_or_init(cuda::find)),
+        Device::Metal(_) | Device::Vulkan(_) | Device::Wgpu(_) => Err(Error::DeviceUnavailable {
+            device,
+            reason: format!("{} is not supported by this build of anywarp; {CHOOSE_ANOTHER}", device.kind()),
+        }),
+    }
+}
+
+const CHOOSE_ANOTHER: &str = "choose one that `anywarp devices` lists, such as cpu";
+
+fn pick<B: Backend>(device: Device, found: &'static Found<B>) -> Result<&'static dyn Backend> {
+    let reason = match found {
+        Ok(devices) => match devices.get(device.index()) {
+            Some(backend) => return Ok(backend),
+            None => {
+                format!("this machine has {} of that kind, numbered from 0; {CHOOSE_ANOTHER}", devices.len())
+            }
+        },
+        Err(reason) => reason.clone(),
+    };
     Err(Error::DeviceUnavailable { device, reason })
+}
+
+fn no_such(what: &str, name: &str) -> Error {
+    Error::NotFound(format!("the module has no {what} named `{name}`"))
+}
+
+fn compile_error(error: anywarp_compiler::Error) -> Error {
+    Error::Compile(error.to_string())
+}
+
+fn untimed_event() -> Error {
+    Error::InvalidArgument("both events must have timing, and have been recorded".into())
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::ModuleTable;
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Default)]
 pub struct ModuleSource<'a> {
@@ -23,6 +23,18 @@ pub struct Binding<'a> {
     pub bytes: usize,
     /// Whether loading writes the variable's initial value there.
     pub initialize: bool,
+}
+
+impl Binding<'_> {
+    pub(crate) fn check_size(&self, variable_bytes: usize) -> Result<()> {
+        if variable_bytes > self.bytes {
+            let Binding { name, bytes, .. } = self;
+            return Err(Error::InvalidArgument(format!(
+                "variable `{name}` has {variable_bytes} bytes on the device, but {bytes} on the host"
+            )));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChannelKind {
@@ -25,6 +25,14 @@ impl TexelFormat {
     pub fn bytes(self) -> usize {
         self.channel_bytes * self.channels
     }
+
+    pub(crate) fn check(self) -> Result<()> {
+        let is_byte_float = self.kind == ChannelKind::Float && self.channel_bytes == 1;
+        if is_byte_float || !matches!((self.channels, self.channel_bytes), (1 | 2 | 4, 1 | 2 | 4)) {
+            return Err(Error::InvalidArgument(format!("there is no texel format {self:?}")));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +51,24 @@ pub struct ArrayShape {
     pub levels: u32,
 }
 
+impl ArrayShape {
+    /// The shape of one mipmap level.
+    pub(crate) fn of_level(&self, level: u32) -> Result<ArrayShape> {
+        if level >= self.levels {
+            return Err(Error::InvalidArgument(format!("the array has no mipmap level {level}")));
+        }
+        Ok(self.halved(level))
+    }
+
+    pub(crate) fn halved(&self, times: u32) -> ArrayShape {
+        let mut size = self.size.map(|size| size.checked_shr(times).unwrap_or(0).max(size.min(1)));
+        if self.layered || self.cubemap {
+            size[2] = self.size[2];
+        }
+        ArrayShape { size, levels: 0, ..*self }
+    }
+}
+
 /// Texels in a layout of the device's choice. Drop it only when no queued work uses it.
 pub trait Array: Any + Send + Sync {
     fn shape(&self) -> &ArrayShape;
@@ -56,6 +82,15 @@ pub enum TextureSource {
     Linear { address: u64, format: TexelFormat, bytes: usize },
     Pitched { address: u64, format: TexelFormat, width: usize, height: usize, pitch: usize },
     Array(Arc<dyn Array>),
+}
+
+impl TextureSource {
+    pub fn format(&self) -> TexelFormat {
+        match self {
+            TextureSource::Linear { format, .. } | TextureSource::Pitched { format, .. } => *format,
+            TextureSource::Array(array) => array.shape().format,
+        }
+    }
 }
 
 /// Numbered as in CUDA.

@@ -1,0 +1,68 @@
+//! What a running kernel asks of the runtime.
+
+use std::ffi::CStr;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use anywarp_compiler::back::cpu::abi::{Request, Worker};
+
+use super::fault::{Stop, Text};
+use super::runner::Call;
+use super::{output, printf};
+use crate::raw::Limit;
+
+const PRINTF: u32 = Request::Printf as u32;
+const ASSERT_FAIL: u32 = Request::AssertFail as u32;
+const MALLOC: u32 = Request::Malloc as u32;
+const FREE: u32 = Request::Free as u32;
+const TRAP: u32 = Request::Trap as u32;
+const BAD_FUNCTION_POINTER: u32 = Request::BadFunctionPointer as u32;
+const STACK_OVERFLOW: u32 = Request::StackOverflow as u32;
+const NANOSECONDS: u32 = Request::Nanoseconds as u32;
+const YIELD: u32 = Request::Yield as u32;
+
+/// [`Worker::serve`].
+pub unsafe extern "C" fn serve(worker: *mut Worker, request: u32, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    // SAFETY: kernels pass the worker that `run_blocks` gave them. By the time of `leave`, all that
+    // `answer` held is dropped.
+    unsafe {
+        let call = &*(*worker).user.cast::<Call<'_>>();
+        answer(call, request, [a, b, c, d]).unwrap_or_else(|stop| call.runner.leave(stop))
+    }
+}
+
+/// The kernel's pointers are read with no lock held, so a bad one is a fault like any other.
+unsafe fn answer(call: &Call<'_>, request: u32, [a, b, c, d]: [u64; 4]) -> Result<u64, Stop> {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let state = call.grid.state;
+    // SAFETY: the request says that the address is null or a C string.
+    let text = |address: u64| -> Text { (address != 0).then(|| unsafe { CStr::from_ptr(address as _) }) };
+    match request {
+        _ if !call.runner.has_room_for_service() => Err(Stop::StackOverflow),
+        PRINTF => {
+            let Some(format) = text(a) else { return Ok(-1i64 as u64) };
+            let mut line = Vec::new();
+            // SAFETY: the kernel passes the arguments that its format names.
+            let arguments = unsafe { printf::format(format.to_bytes(), b as *const u8, &mut line) };
+            output::print(&line, state.limit(Limit::PrintfBuffer));
+            Ok(arguments)
+        }
+        ASSERT_FAIL => {
+            Err(Stop::Assertion { condition: text(a), file: text(b), line: c as u32, function: text(d) })
+        }
+        MALLOC => Ok(state.heap.allocate(a as usize, state.limit(Limit::Heap)).unwrap_or(0)),
+        FREE if a == 0 || state.heap.free(a) => Ok(0),
+        FREE => Err(Stop::BadFree(a)),
+        TRAP => Err(Stop::Trap(text(a))),
+        BAD_FUNCTION_POINTER => Err(Stop::BadFunctionPointer(text(a))),
+        STACK_OVERFLOW => Err(Stop::StackOverflow),
+        NANOSECONDS => Ok(START.elapsed().as_nanos() as u64),
+        YIELD if state.fault.is_set() => Err(Stop::Cancelled),
+        YIELD => {
+            call.seat.call_for_help();
+            std::thread::yield_now();
+            Ok(0)
+        }
+        _ => Err(Stop::UnknownRequest(request)),
+    }
+}
