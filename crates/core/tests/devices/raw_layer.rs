@@ -153,3 +153,31 @@ fn arrays_keep_their_texels_and_back_textures() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn kernels_sample_textures_through_their_handles() -> Result<()> {
+    const SAMPLE: &str = ".version 7.8\n.target sm_80\n.address_size 64
+        .visible .entry sample(.param .u64 texture, .param .u64 out) {
+            .reg .u64 %texture, %out;
+            .reg .f32 %x, %y, %f<4>;
+            ld.param.u64 %texture, [texture];
+            ld.param.u64 %out, [out];
+            mov.f32 %x, 1.0;
+            mov.f32 %y, 1.5;
+            tex.2d.v4.f32.f32 {%f0, %f1, %f2, %f3}, [%texture, {%x, %y}];
+            st.f32 [%out], %f0;
+            ret;
+        }";
+    for device in devices() {
+        let texels = Storage::from_slice(&(0..256).map(|index| index as f32).collect::<Vec<_>>(), device)?;
+        let format = TexelFormat { kind: ChannelKind::Float, channel_bytes: 4, channels: 1 };
+        let source = TextureSource::Pitched { address: texels.device_address(), format, width: 3, height: 2, pitch: 512 };
+        let texture = open(device)?.create_texture(source, &Sampler { filter: Filter::Linear, ..Default::default() })?;
+        let kernel = anywarp_core::Module::from_ptx(SAMPLE, device)?.kernel("sample")?;
+        let out = Storage::<f32>::zeros(1, device)?;
+        // SAFETY: the kernel writes one element, and the texture outlives the wait for it.
+        unsafe { kernel.launch(LaunchConfig::new(1, 1), &[&texture.handle(), &out]) }?;
+        assert_eq!(out.to_vec()?, [128.5]);
+    }
+    Ok(())
+}
