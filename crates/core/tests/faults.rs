@@ -14,8 +14,13 @@ fn a_fault_is_sticky_until_the_device_is_reset() -> Result<()> {
         let kernel = Module::from_ptx(PTX, device)?.kernel("axpy")?;
         // SAFETY: the first page is never mapped, so the kernel faults before it changes anything.
         unsafe { kernel.launch(LaunchConfig::new(4, 32), &[&1f32, &64u64, &64u64, &128u32]) }?;
-        for error in [device.synchronize().err(), backend.check().err(), Storage::<u8>::zeros(1, device).err()] {
-            assert!(matches!(&error, Some(Error::Fault(it)) if it.kind == FaultKind::IllegalAddress), "{error:?}");
+        for error in
+            [device.synchronize().err(), backend.check().err(), Storage::<u8>::zeros(1, device).err()]
+        {
+            assert!(
+                matches!(&error, Some(Error::Fault(it)) if it.kind == FaultKind::IllegalAddress),
+                "{error:?}"
+            );
         }
         drop(kernel);
         // SAFETY: nothing of the device's is left.

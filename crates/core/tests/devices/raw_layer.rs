@@ -171,8 +171,15 @@ fn kernels_sample_textures_through_their_handles() -> Result<()> {
     for device in devices() {
         let texels = Storage::from_slice(&(0..256).map(|index| index as f32).collect::<Vec<_>>(), device)?;
         let format = TexelFormat { kind: ChannelKind::Float, channel_bytes: 4, channels: 1 };
-        let source = TextureSource::Pitched { address: texels.device_address(), format, width: 3, height: 2, pitch: 512 };
-        let texture = open(device)?.create_texture(source, &Sampler { filter: Filter::Linear, ..Default::default() })?;
+        let source = TextureSource::Pitched {
+            address: texels.device_address(),
+            format,
+            width: 3,
+            height: 2,
+            pitch: 512,
+        };
+        let texture = open(device)?
+            .create_texture(source, &Sampler { filter: Filter::Linear, ..Default::default() })?;
         let kernel = anywarp_core::Module::from_ptx(SAMPLE, device)?.kernel("sample")?;
         let out = Storage::<f32>::zeros(1, device)?;
         // SAFETY: the kernel writes one element, and the texture outlives the wait for it.

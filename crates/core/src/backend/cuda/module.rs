@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
-use anywarp_compiler::front;
+use anywarp_compiler::{back, front, guarded};
 
 use super::PORTABLE_AND_MAPPED;
 use super::bind::bind_variables;
@@ -113,7 +113,9 @@ impl Module {
     /// # Safety
     /// As [`raw::Backend::load_module`].
     pub unsafe fn load(context: &'static Context, source: &ModuleSource<'_>) -> Result<Module> {
-        let interface = front::ptx::interface(source.ptx).map_err(compile_error)?;
+        let ptx = source.ptx;
+        let prepared = guarded(|| Ok((front::ptx::interface(ptx)?, back::ptx::link(ptx)?)));
+        let (interface, ptx) = prepared.map_err(compile_error)?;
         let mut image = Image { context, handle: Handle::default(), registered: Vec::new() };
         let mut bound = BTreeMap::new();
         for binding in source.bindings {
@@ -128,7 +130,6 @@ impl Module {
                 );
             }
         }
-        let ptx = source.ptx.to_owned();
         image.compile(if bound.is_empty() { ptx } else { bind_variables(&ptx, &bound) })?;
         for binding in source.bindings.iter().filter(|it| it.initialize && bound.contains_key(it.name)) {
             // The declaration is still in the module, unused but for its initial value.
