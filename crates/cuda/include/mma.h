@@ -1,4 +1,4 @@
-/* Warp matrix functions (nvcuda::wmma), over clang's builtins for PTX's wmma instructions. */
+/* Warp matrix functions (nvcuda::wmma), over PTX's wmma instructions. */
 #ifndef __CUDA_MMA_H__
 #define __CUDA_MMA_H__
 
@@ -76,47 +76,81 @@ class __align__(8) fragment {
     storage_element_type x[num_storage_elements];
 };
 
-/* `Register` is the type in which the builtin takes its operands. */
-#define __WMMA_LOAD(Register, builtin)                                                   \
-    template <int _IsColumnMajor>                                                        \
-    __ANYWARP_DEVICE void __load(void* __fragment, const void* __from, unsigned __stride) { \
-        builtin((Register*)__fragment, (const Register*)__from, __stride, _IsColumnMajor); \
+/* Loads and stores are assembly, because the builtins hide the address space, and NVIDIA's GPUs are
+ * faster when they know it. %0 to %7 are the fragment, %8 is the address and %9 the stride. */
+#define __WMMA_1 "{%0}"
+#define __WMMA_2 "{%0, %1}"
+#define __WMMA_4 "{%0, %1, %2, %3}"
+#define __WMMA_8 "{%0, %1, %2, %3, %4, %5, %6, %7}"
+#define __WMMA_EIGHT(c) c(__r[0]), c(__r[1]), c(__r[2]), c(__r[3]), c(__r[4]), c(__r[5]), c(__r[6]), c(__r[7])
+#define __WMMA_READ(form, registers, c)                        \
+    asm volatile("wmma.load." form " " registers ", [%8], %9;" \
+                 : __WMMA_EIGHT("=" c) : "l"(__address), "r"(__stride) : "memory")
+#define __WMMA_WRITE(form, registers, c)                        \
+    asm volatile("wmma.store." form " [%8], " registers ", %9;" \
+                 :: __WMMA_EIGHT(c), "l"(__address), "r"(__stride) : "memory")
+
+/* Clang 19 cannot compile a cast to a space that it knows the pointer is not in. */
+#define __WMMA_IN(space, access, form, type, ...)                             \
+    {                                                                         \
+        unsigned long long __address;                                         \
+        asm("cvta.to" space ".u64 %0, %1;" : "=l"(__address) : "l"(__memory)); \
+        access(form space "." type, __VA_ARGS__);                             \
+    }
+#define __WMMA_BY_SPACE(...)                                                    \
+    {                                                                           \
+        if (__nvvm_isspacep_shared(__memory)) __WMMA_IN(".shared", __VA_ARGS__) \
+        else __WMMA_IN(".global", __VA_ARGS__)                                  \
+    }
+#define __WMMA_BY_LAYOUT(access, role, M, N, K, ...)                                                         \
+    if (_IsColumnMajor) __WMMA_BY_SPACE(access, role ".sync.aligned.col.m" #M "n" #N "k" #K, __VA_ARGS__)    \
+    else __WMMA_BY_SPACE(access, role ".sync.aligned.row.m" #M "n" #N "k" #K, __VA_ARGS__)
+
+#define __WMMA_LOAD(role, M, N, K, type, count, Register, constraint)                         \
+    template <int _IsColumnMajor>                                                             \
+    __ANYWARP_DEVICE void __load(void* __fragment, const void* __memory, unsigned __stride) { \
+        Register __r[8];                                                                      \
+        __WMMA_BY_LAYOUT(__WMMA_READ, role, M, N, K, type, __WMMA_##count, constraint)        \
+        __builtin_memcpy(__fragment, __r, count * sizeof(Register));                          \
     }
 
-#define __WMMA_FACTORS(M, N, K, T, Register, load_a, load_b)                                   \
-    template <> struct __transfer<matrix_a, M, N, K, T> { __WMMA_LOAD(Register, load_a) }; \
-    template <> struct __transfer<matrix_b, M, N, K, T> { __WMMA_LOAD(Register, load_b) };
+/* Each of these takes the PTX type, the number of registers, and their type and constraint. */
+#define __WMMA_FACTORS(M, N, K, T, type, count_a, count_b, ...)                                                 \
+    template <> struct __transfer<matrix_a, M, N, K, T> { __WMMA_LOAD("a", M, N, K, type, count_a, __VA_ARGS__) }; \
+    template <> struct __transfer<matrix_b, M, N, K, T> { __WMMA_LOAD("b", M, N, K, type, count_b, __VA_ARGS__) };
 
-#define __WMMA_ACCUMULATOR(M, N, K, T, Register, load, store)                               \
-    template <> struct __transfer<accumulator, M, N, K, T> {                                \
-        __WMMA_LOAD(Register, load)                                                         \
-        template <int _IsColumnMajor>                                                       \
-        __ANYWARP_DEVICE void __store(void* __to, const void* __fragment, unsigned __stride) { \
-            store((Register*)__to, (Register*)__fragment, __stride, _IsColumnMajor);        \
-        }                                                                                   \
+#define __WMMA_ACCUMULATOR(M, N, K, T, type, count, Register, constraint)                          \
+    template <> struct __transfer<accumulator, M, N, K, T> {                                       \
+        __WMMA_LOAD("c", M, N, K, type, count, Register, constraint)                               \
+        template <int _IsColumnMajor>                                                              \
+        __ANYWARP_DEVICE void __store(void* __memory, const void* __fragment, unsigned __stride) { \
+            Register __r[8] = {};                                                                  \
+            __builtin_memcpy(__r, __fragment, count * sizeof(Register));                           \
+            __WMMA_BY_LAYOUT(__WMMA_WRITE, "d", M, N, K, type, __WMMA_##count, constraint)         \
+        }                                                                                          \
     };
 
-#define __WMMA_FRAGMENTS(M, N, K, shape)                                                                      \
-    __WMMA_FACTORS(M, N, K, __half, int, __hmma_##shape##_ld_a, __hmma_##shape##_ld_b)                        \
-    __WMMA_FACTORS(M, N, K, __nv_bfloat16, int, __mma_bf16_##shape##_ld_a, __mma_bf16_##shape##_ld_b)         \
-    __WMMA_FACTORS(M, N, K, signed char, int, __imma_##shape##_ld_a_s8, __imma_##shape##_ld_b_s8)             \
-    __WMMA_FACTORS(M, N, K, unsigned char, int, __imma_##shape##_ld_a_u8, __imma_##shape##_ld_b_u8)           \
-    __WMMA_ACCUMULATOR(M, N, K, __half, int, __hmma_##shape##_ld_c_f16, __hmma_##shape##_st_c_f16)            \
-    __WMMA_ACCUMULATOR(M, N, K, float, float, __hmma_##shape##_ld_c_f32, __hmma_##shape##_st_c_f32)           \
-    __WMMA_ACCUMULATOR(M, N, K, int, int, __imma_##shape##_ld_c, __imma_##shape##_st_c_i32)
+#define __WMMA_FRAGMENTS(M, N, K, bytes_a, bytes_b, halves_a, halves_b)          \
+    __WMMA_FACTORS(M, N, K, __half, "f16", 8, 8, int, "r")                       \
+    __WMMA_FACTORS(M, N, K, __nv_bfloat16, "bf16", halves_a, halves_b, int, "r") \
+    __WMMA_FACTORS(M, N, K, signed char, "s8", bytes_a, bytes_b, int, "r")       \
+    __WMMA_FACTORS(M, N, K, unsigned char, "u8", bytes_a, bytes_b, int, "r")     \
+    __WMMA_ACCUMULATOR(M, N, K, __half, "f16", 4, int, "r")                      \
+    __WMMA_ACCUMULATOR(M, N, K, float, "f32", 8, float, "f")                     \
+    __WMMA_ACCUMULATOR(M, N, K, int, "s32", 8, int, "r")
 
-__WMMA_FRAGMENTS(16, 16, 16, m16n16k16)
-__WMMA_FRAGMENTS(32, 8, 16, m32n8k16)
-__WMMA_FRAGMENTS(8, 32, 16, m8n32k16)
-__WMMA_FACTORS(16, 16, 8, precision::tf32, int, __mma_tf32_m16n16k8_ld_a, __mma_tf32_m16n16k8_ld_b)
-__WMMA_ACCUMULATOR(16, 16, 8, float, float, __mma_tf32_m16n16k8_ld_c, __mma_m16n16k8_st_c_f32)
-__WMMA_FACTORS(8, 8, 4, double, double, __dmma_m8n8k4_ld_a, __dmma_m8n8k4_ld_b)
-__WMMA_ACCUMULATOR(8, 8, 4, double, double, __dmma_m8n8k4_ld_c, __dmma_m8n8k4_st_c_f64)
-__WMMA_FACTORS(8, 8, 32, experimental::precision::s4, int, __imma_m8n8k32_ld_a_s4, __imma_m8n8k32_ld_b_s4)
-__WMMA_FACTORS(8, 8, 32, experimental::precision::u4, int, __imma_m8n8k32_ld_a_u4, __imma_m8n8k32_ld_b_u4)
-__WMMA_ACCUMULATOR(8, 8, 32, int, int, __imma_m8n8k32_ld_c, __imma_m8n8k32_st_c_i32)
-__WMMA_FACTORS(8, 8, 128, experimental::precision::b1, int, __bmma_m8n8k128_ld_a_b1, __bmma_m8n8k128_ld_b_b1)
-__WMMA_ACCUMULATOR(8, 8, 128, int, int, __bmma_m8n8k128_ld_c, __bmma_m8n8k128_st_c_i32)
+__WMMA_FRAGMENTS(16, 16, 16, 2, 2, 4, 4)
+__WMMA_FRAGMENTS(32, 8, 16, 4, 1, 8, 2)
+__WMMA_FRAGMENTS(8, 32, 16, 1, 4, 2, 8)
+__WMMA_FACTORS(16, 16, 8, precision::tf32, "tf32", 4, 4, int, "r")
+__WMMA_ACCUMULATOR(16, 16, 8, float, "f32", 8, float, "f")
+__WMMA_FACTORS(8, 8, 4, double, "f64", 1, 1, double, "d")
+__WMMA_ACCUMULATOR(8, 8, 4, double, "f64", 2, double, "d")
+__WMMA_FACTORS(8, 8, 32, experimental::precision::s4, "s4", 1, 1, int, "r")
+__WMMA_FACTORS(8, 8, 32, experimental::precision::u4, "u4", 1, 1, int, "r")
+__WMMA_ACCUMULATOR(8, 8, 32, int, "s32", 2, int, "r")
+__WMMA_FACTORS(8, 8, 128, experimental::precision::b1, "b1", 1, 1, int, "r")
+__WMMA_ACCUMULATOR(8, 8, 128, int, "s32", 2, int, "r")
 
 template <class _Use, int _M, int _N, int _K, class _T, class _Layout>
 __ANYWARP_DEVICE void load_matrix_sync(fragment<_Use, _M, _N, _K, _T, _Layout>& __a,
@@ -216,6 +250,16 @@ __ANYWARP_DEVICE float __float_to_tf32(float __value) {
     return __builtin_bit_cast(float, __bits);
 }
 
+#undef __WMMA_1
+#undef __WMMA_2
+#undef __WMMA_4
+#undef __WMMA_8
+#undef __WMMA_EIGHT
+#undef __WMMA_READ
+#undef __WMMA_WRITE
+#undef __WMMA_IN
+#undef __WMMA_BY_SPACE
+#undef __WMMA_BY_LAYOUT
 #undef __WMMA_LOAD
 #undef __WMMA_FACTORS
 #undef __WMMA_ACCUMULATOR
