@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anywarp_compiler::back::ptx::{emit, link};
 use anywarp_compiler::front::ptx::{interface, parse};
+use anywarp_compiler::passes::expand::expand;
 use anywarp_ir::interpret::Interpreter;
 use anywarp_ir::{FunctionId, MathFn, Module};
 
@@ -107,4 +108,38 @@ fn link_drops_line_tables_and_keeps_lines() {
     for ptx in [for_debugging, with_code_after_loc] {
         assert_eq!(link(&ptx).unwrap().trim_end(), ptx.trim_end());
     }
+}
+
+#[test]
+fn link_inlines_the_calls_that_compilers_write() {
+    let ptx = PREAMBLE.to_owned()
+        + ".extern .func (.param .b64 r) __anywarp_hypot_f64(.param .b64 a, .param .b64 b);
+        .func (.param .b64 out) f(.param .b64 in) {
+            .reg .b64 %d<3>;
+            ld.param.b64 %d0, [in];
+            { // callseq 0, 0
+            .param .b64 param0;
+            st.param.f64 [param0+0], %d0;
+            .param .b64 param1;
+            st.param.f64 [param1+0], 0d4010000000000000;
+            .param .b64 retval0;
+            call.uni (retval0),
+            __anywarp_hypot_f64, (param0, param1);
+        $L__tmp0:
+            ld.param.f64 %d1, [retval0+0];
+            } // callseq 0
+            { .param .b64 a; .param .b64 r; st.param.b64 [a], %d1;
+            call (r), __anywarp_hypot_f64, (a, a); ld.param.b64 %d2, [r]; add.f64 %d2, %d2, %d2; }
+            st.param.b64 [out], %d1;
+            ret; // last
+        }";
+    let linked = link(&ptx).unwrap();
+    assert_assembles("inlined", &linked);
+    assert!(!linked.contains("call.uni") && linked.contains("call (r)"), "{linked}");
+    let [before, after] = [&ptx, &linked].map(|text| text.lines().position(|line| line.contains("// last")));
+    assert_eq!(before, after);
+
+    let mut module = parse(&linked).unwrap();
+    expand(&mut module, |_, _| false);
+    assert_eq!(Interpreter::new(&module).call(FunctionId(0), &[3f64.to_bits()]), Ok(vec![5f64.to_bits()]));
 }

@@ -50,11 +50,20 @@ macro_rules! put {
 }
 pub(super) use put;
 
+/// How a body gets its arguments and gives its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Passing {
+    Params,
+    /// In registers with the parameters' names, for a copy inside a caller. There is one result.
+    Registers,
+}
+
 pub struct Body<'a> {
     pub module: &'a Emitter<'a>,
     pub function: &'a Function,
     pub vars: Vec<Register>,
     pub constants: FxHashMap<Value, u64>,
+    passing: Passing,
     values: Vec<Option<Register>>,
     register_counts: [u32; CLASSES.len()],
     constructs: FxHashMap<Label, &'a Stmt>,
@@ -62,10 +71,11 @@ pub struct Body<'a> {
 }
 
 /// The text between a function's braces.
-pub fn emit(function: &Function, module: &Emitter) -> Result<String> {
+pub fn emit(function: &Function, module: &Emitter, passing: Passing) -> Result<String> {
     let mut body = Body {
         module,
         function,
+        passing,
         vars: Vec::new(),
         constants: FxHashMap::default(),
         values: vec![None; function.value_types.len()],
@@ -74,7 +84,10 @@ pub fn emit(function: &Function, module: &Emitter) -> Result<String> {
         text: String::new(),
     };
     for (index, param) in body.registers(&function.params).into_iter().enumerate() {
-        body.receive(param, &format!("$param{index}"));
+        match passing {
+            Passing::Params => body.receive(param, &format!("$param{index}")),
+            Passing::Registers => put!(body, "mov.{} {param}, $param{index}", param.storage()),
+        }
     }
     for &ty in &function.var_types {
         let var = body.fresh(ty);
@@ -82,6 +95,9 @@ pub fn emit(function: &Function, module: &Emitter) -> Result<String> {
         body.vars.push(var);
     }
     body.block(&function.body)?;
+    if passing == Passing::Registers {
+        body.text += "$return:\n";
+    }
 
     let code = std::mem::take(&mut body.text);
     for ((prefix, ty), count) in CLASSES.into_iter().zip(body.register_counts).filter(|&(_, count)| count > 0)
@@ -172,6 +188,11 @@ impl<'a> Body<'a> {
                     self.assign(&it.params, args);
                 }
                 put!(self, "bra $loop{}", label.0);
+            }
+            Exit::Return(args) if self.passing == Passing::Registers => {
+                let result = self.register(args[0]);
+                put!(self, "mov.{} $result, {result}", result.storage());
+                self.line("bra $return");
             }
             Exit::Return(args) => {
                 for (index, result) in self.registers(args).into_iter().enumerate() {

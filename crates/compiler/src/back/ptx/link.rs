@@ -1,18 +1,24 @@
 //! Prepares a user's PTX for NVIDIA's driver.
 
 use anywarp_ir::{Builder, Function, MathFn, Module, Op, Type};
+use rustc_hash::FxHashMap;
 
 use super::Emitter;
 use super::arithmetic::approximation;
+use super::body::{self, Passing};
+use super::inline_calls::{Inlined, inline_calls};
 use super::legalize::legalize;
 use crate::Result;
 use crate::passes::expand::math_function;
 
 const EXTERN: &str = ".extern";
+/// A longer function takes long enough for a call to cost little.
+const MAX_INLINED_LINES: usize = 500;
 
-/// Defines the math functions that `ptx` declares as `__anywarp_<name>_f32` or `_f64`.
+/// Defines the math functions that `ptx` declares as `__anywarp_<name>_f32` or `_f64`, and
+/// inlines the calls to the short ones.
 ///
-/// The user's code stays as it is, on the same lines. Line tables are dropped, unless the PTX is
+/// Other code stays as it is, on the same lines. Line tables are dropped, unless the PTX is
 /// for debugging, because the driver is slower with them.
 pub fn link(ptx: &str) -> Result<String> {
     let mut library = Module::default();
@@ -28,7 +34,16 @@ pub fn link(ptx: &str) -> Result<String> {
         }
     }
     library.functions.iter_mut().for_each(legalize);
-    Ok(text + &Emitter::new(&library, true)?.items()?)
+    let emitter = Emitter::new(&library, true)?;
+    let mut callees = FxHashMap::default();
+    for function in &library.functions {
+        let code = body::emit(function, &emitter, Passing::Registers)?;
+        if code.lines().count() <= MAX_INLINED_LINES {
+            let (bits, arity) = (function.results[0].bits(), function.params.len());
+            callees.insert(function.name.as_str(), Inlined { code, bits, arity });
+        }
+    }
+    Ok(inline_calls(&text, &callees) + &emitter.items()?)
 }
 
 /// The name in `(result) name(params)`.

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod body;
+mod inline_calls;
 mod inst;
 mod legalize;
 mod link;
@@ -57,7 +58,8 @@ impl<'a> Emitter<'a> {
             if function.kernel.is_none() {
                 text += &format!("{header};\n");
             }
-            definitions += &format!("\n{header}\n{{\n{}}}\n", body::emit(function, self)?);
+            definitions +=
+                &format!("\n{header}\n{{\n{}}}\n", body::emit(function, self, body::Passing::Params)?);
         }
         Ok(text + &self.variables()? + &definitions)
     }
