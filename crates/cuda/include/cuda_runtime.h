@@ -21,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 #include <time.h>
 
 #include <cmath>
@@ -30,13 +31,13 @@
 
 #include "anywarp/atomics.h"
 #include "anywarp/control.h"
-#include "anywarp/declval.h"
 #include "anywarp/integer_intrinsics.h"
 #include "anywarp/math_builtins.h"
 #include "anywarp/math_host.h"
 #include "anywarp/memory.h"
 #include "anywarp/min_max.h"
 #include "anywarp/simd_intrinsics.h"
+#include "anywarp/std_overloads.h"
 #include "anywarp/warp.h"
 #endif
 

@@ -35,6 +35,7 @@
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __cluster_dims__(...) _Pragma("GCC error \"anywarp does not support thread block clusters\"")
 /* __noinline__ is a keyword in clang's CUDA mode. A macro would break standard headers. */
 
 #else
