@@ -6,7 +6,8 @@ use anywarp_ir::{Expr, Type, UnaryOp};
 use super::logic::Amount;
 use crate::Result;
 use crate::front::ptx::context::Context;
-use crate::front::ptx::types::PtxType::*;
+use crate::front::ptx::syntax::Operand;
+use crate::front::ptx::types::PtxType::{self, *};
 
 pub fn count_or_reverse(cx: &Context) -> Result<()> {
     cx.elementwise(cx.take_type(&[B32, B64])?, |[a]| match cx.opcode() {
@@ -55,10 +56,15 @@ fn extend_field<'a>(value: Expr<'a>, length: Amount<'a>, is_signed: bool) -> Exp
     unused.shift(ShrS, unused.shift(Shl, value))
 }
 
+/// Reads a field's start or length. GPUs look at only its low byte, except in the 64-bit forms.
+fn read_bound<'a>(cx: &Context<'a>, ty: PtxType, operand: &Operand) -> Result<Amount<'a>> {
+    Amount::read(cx, operand).map(|amount| if ty.ir() == Type::I32 { amount.masked(0xff) } else { amount })
+}
+
 pub fn bfe(cx: &Context) -> Result<()> {
     let ty = cx.take_type(&[U32, U64, S32, S64])?;
     let [result, value, start, length] = cx.operands()?;
-    let (start, length) = (Amount::read(cx, start)?.masked(0xff), Amount::read(cx, length)?.masked(0xff));
+    let (start, length) = (read_bound(cx, ty, start)?, read_bound(cx, ty, length)?);
     let shifted = start.shift(if ty.is_signed() { ShrS } else { ShrU }, cx.read(value, ty.ir())?);
     cx.write(result, extend_field(shifted, length, ty.is_signed()))
 }
@@ -67,7 +73,7 @@ pub fn bfi(cx: &Context) -> Result<()> {
     let ty = cx.take_type(&[B32, B64])?;
     let [result, field, into, start, length] = cx.operands()?;
     let [field, into] = cx.read_each([field, into], ty.ir())?;
-    let (start, length) = (Amount::read(cx, start)?.masked(0xff), Amount::read(cx, length)?.masked(0xff));
+    let (start, length) = (read_bound(cx, ty, start)?, read_bound(cx, ty, length)?);
     let mask = start.shift(Shl, length.low_mask(field));
     cx.write(result, (into & !mask) | (start.shift(Shl, field) & mask))
 }

@@ -108,7 +108,8 @@ impl FloatConversion {
         let is_exact = to == from || to.bits() > from.bits();
         FloatConversion {
             to,
-            flushes: cx.take("ftz"),
+            // GPUs ignore it on the way to f16.
+            flushes: cx.take("ftz") && to != Type::F16,
             to_whole: if to == from { take_integer_rounding(cx) } else { None },
             rounding: take_rounding(cx).filter(|_| !is_exact),
             clamp: Clamp::take(cx),

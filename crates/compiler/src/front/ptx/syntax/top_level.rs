@@ -114,7 +114,7 @@ impl<'s> Parser<'s> {
         while self.eat(",") {
             self.integer()?;
         }
-        module.files.insert(number, path);
+        module.files.insert(number, path.trim_start_matches("./").to_owned());
         Ok(())
     }
 
