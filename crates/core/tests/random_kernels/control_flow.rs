@@ -59,17 +59,21 @@ fn random_graph(random: &mut Random) -> Vec<Node> {
     let node = |index: usize| {
         let mut step = || {
             let target = random.below(REGISTERS);
-            let sources = if target < REGISTERS / 2 && random.below(12) > 0 { REGISTERS / 2 } else { REGISTERS };
+            let sources =
+                if target < REGISTERS / 2 && random.below(12) > 0 { REGISTERS / 2 } else { REGISTERS };
             let (operation, a) = (random.pick(&OPERATIONS), random.below(sources));
             let b = match random.below(3) {
                 0 => Operand::Register(random.below(sources)),
-                _ if operation.0 == MUL.0 || operation.0 == AND.0 => Operand::Number(random.next() as u32 | 1),
+                _ if operation.0 == MUL.0 || operation.0 == AND.0 => {
+                    Operand::Number(random.next() as u32 | 1)
+                }
                 _ => Operand::Number(random.below(6) as u32),
             };
             Step { target, operation, a: if random.below(2) == 0 { target } else { a }, b }
         };
         let steps = (0..index % 4).map(|_| step()).collect();
-        let tested = if random.below(4) < divergence { random.below(REGISTERS) } else { random.below(REGISTERS / 2) };
+        let tested =
+            if random.below(4) < divergence { random.below(REGISTERS) } else { random.below(REGISTERS / 2) };
         let otherwise = index + 1 + random.below(2.min(count - index));
         let taken = match random.below(10) {
             9 => count + 1,
@@ -113,19 +117,33 @@ impl Program {
         let count = self.threads();
         let run_block = |block: u32| {
             let start = |id: u32| Thread {
-                registers: [block + 1, 22, count, 13, id % self.block[0], id, id.wrapping_mul(0x9e37_79b1) >> 9, 0],
+                registers: [
+                    block + 1,
+                    22,
+                    count,
+                    13,
+                    id % self.block[0],
+                    id,
+                    id.wrapping_mul(0x9e37_79b1) >> 9,
+                    0,
+                ],
                 fuel: 0,
                 has_ended: false,
             };
             let mut threads: Vec<Thread> = (0..count).map(start).collect();
             let mut shared = vec![0; count as usize];
             for graph in (0..ROUNDS).flat_map(|_| &self.graphs) {
-                for (thread, slot) in threads.iter_mut().zip(&mut shared).filter(|(thread, _)| !thread.has_ended) {
+                for (thread, slot) in
+                    threads.iter_mut().zip(&mut shared).filter(|(thread, _)| !thread.has_ended)
+                {
                     run_graph(graph, thread);
                     *slot = if thread.has_ended { *slot } else { thread.registers[7] };
                 }
-                for (id, thread) in threads.iter_mut().enumerate().filter(|(_, it)| self.exchanges && !it.has_ended) {
-                    thread.registers[6] = thread.registers[6].wrapping_add(shared[(id + 21) % count as usize]);
+                for (id, thread) in
+                    threads.iter_mut().enumerate().filter(|(_, it)| self.exchanges && !it.has_ended)
+                {
+                    thread.registers[6] =
+                        thread.registers[6].wrapping_add(shared[(id + 21) % count as usize]);
                 }
             }
             threads.into_iter().flat_map(|thread| thread.registers).flat_map(u32::to_le_bytes)
@@ -149,7 +167,8 @@ impl Program {
             ROUND:"
         )?;
         for (number, graph) in self.graphs.iter().enumerate() {
-            let label = |node: usize| if node > graph.len() { "END".to_owned() } else { format!("G{number}_{node}") };
+            let label =
+                |node: usize| if node > graph.len() { "END".to_owned() } else { format!("G{number}_{node}") };
             for (at, node) in graph.iter().enumerate() {
                 writeln!(text, "{}: mad.lo.u32 %r7, %r7, 31, {at};", label(at))?;
                 for Step { target, operation: (name, _), a, b } in &node.steps {
@@ -185,7 +204,14 @@ fn case(seed: u64, exchanges: bool) -> Case {
     let graphs = (0..1 + random.below(2)).map(|_| random_graph(random)).collect();
     let program = Program { graphs, exchanges, block: random.block() };
     let after = program.expected();
-    Case { seed, ptx: program.ptx(seed).unwrap(), blocks: BLOCKS, block: program.block, before: vec![0; after.len()], after }
+    Case {
+        seed,
+        ptx: program.ptx(seed).unwrap(),
+        blocks: BLOCKS,
+        block: program.block,
+        before: vec![0; after.len()],
+        after,
+    }
 }
 
 fn interpret(module: &Module, case: &Case) -> Vec<u8> {

@@ -66,7 +66,11 @@ struct Case {
 impl Case {
     fn check(&self, stage: &str, found: &[u8]) {
         let wrong = found.iter().zip(&self.after).position(|(found, expected)| found != expected);
-        assert_eq!(wrong, None, "seed {}, {stage}, block {:?}: a byte differs\n{}", self.seed, self.block, self.ptx);
+        assert_eq!(
+            wrong, None,
+            "seed {}, {stage}, block {:?}: a byte differs\n{}",
+            self.seed, self.block, self.ptx
+        );
     }
 }
 

@@ -30,7 +30,10 @@ impl Formula {
 
     fn ptx(&self, register: &str) -> String {
         self.0.iter().fold(format!("mov.u32 {register}, %x;"), |text, ((name, _), operand)| {
-            format!("{text} {name} {register}, {register}, {};", operand.map_or("%y".to_owned(), |it| it.to_string()))
+            format!(
+                "{text} {name} {register}, {register}, {};",
+                operand.map_or("%y".to_owned(), |it| it.to_string())
+            )
         })
     }
 }
@@ -77,7 +80,8 @@ impl Access {
     fn ptx(&self, space: &str, number: usize) -> String {
         let (bytes, origin) = (self.bytes(), self.origin());
         let prefix = if self.element_bytes == 8 { "%d" } else { "%w" };
-        let registers = (0..self.count).map(|index| format!("{prefix}{index}")).collect::<Vec<_>>().join(", ");
+        let registers =
+            (0..self.count).map(|index| format!("{prefix}{index}")).collect::<Vec<_>>().join(", ");
         let (vector, registers) = match self.count {
             1 => (String::new(), registers),
             count => (format!(".v{count}"), format!("{{{registers}}}")),
@@ -117,7 +121,8 @@ fn case(seed: u64) -> Case {
     let threads: Vec<[u32; 2]> = (0..block[1]).flat_map(|y| (0..block[0]).map(move |x| [x, y])).collect();
     let (space, is_generic) = (random.pick(&["global", "global", "shared", "local"]), random.below(4) == 0);
     let before: Vec<u8> = (0..TABLE + threads.len() * 16 * ACCESSES).map(|_| random.next() as u8).collect();
-    let (home, used) = (format!(".{space} %home"), if is_generic { String::new() } else { format!(".{space}") });
+    let (home, used) =
+        (format!(".{space} %home"), if is_generic { String::new() } else { format!(".{space}") });
 
     let mut ptx = format!(
         ".visible .entry k{seed}(.param .u64 buffer) {{
@@ -132,17 +137,28 @@ fn case(seed: u64) -> Case {
         ptx += "mov.u32 %t, %laneid; setp.gt.u32 %p, %t, 31; @%p trap;\n";
     }
     if space != "global" {
-        _ = writeln!(ptx, ".{space} .align 16 .b8 copy[{TABLE}]; mov.u64 %home, copy; {}", copy_table("IN", ".global %buffer", &home));
+        _ = writeln!(
+            ptx,
+            ".{space} .align 16 .b8 copy[{TABLE}]; mov.u64 %home, copy; {}",
+            copy_table("IN", ".global %buffer", &home)
+        );
     }
-    ptx += &if is_generic { format!("cvta.{space}.u64 %table, %home;\n") } else { "mov.u64 %table, %home;\n".to_owned() };
+    ptx += &if is_generic {
+        format!("cvta.{space}.u64 %table, %home;\n")
+    } else {
+        "mov.u64 %table, %home;\n".to_owned()
+    };
 
     let mut after = before.clone();
     let mut tables = vec![before[..TABLE].to_vec(); if space == "local" { threads.len() } else { 1 }];
     let mut number = 0;
     while number < ACCESSES {
         let access = Access::random(random);
-        let offsets: Vec<(usize, usize)> = (0..threads.len()).filter_map(|id| Some((id, access.offset(threads[id])?))).collect();
-        let is_race = offsets.iter().map(|&(id, offset)| (id % tables.len(), offset)).collect::<HashSet<_>>().len() < offsets.len();
+        let offsets: Vec<(usize, usize)> =
+            (0..threads.len()).filter_map(|id| Some((id, access.offset(threads[id])?))).collect();
+        let is_race =
+            offsets.iter().map(|&(id, offset)| (id % tables.len(), offset)).collect::<HashSet<_>>().len()
+                < offsets.len();
         if access.is_store && is_race {
             continue;
         }
@@ -157,7 +173,11 @@ fn case(seed: u64) -> Case {
     }
     after[..TABLE].copy_from_slice(&tables[3 % tables.len()]);
     if space != "global" {
-        _ = writeln!(ptx, "setp.ne.u32 %p, %x, 3; setp.ne.or.u32 %p, %y, 0, %p; @%p ret; {}", copy_table("OUT", &home, ".global %buffer"));
+        _ = writeln!(
+            ptx,
+            "setp.ne.u32 %p, %x, 3; setp.ne.or.u32 %p, %y, 0, %p; @%p ret; {}",
+            copy_table("OUT", &home, ".global %buffer")
+        );
     }
     Case { seed, ptx: ptx + "ret; }\n", blocks: 1, block, before, after }
 }
