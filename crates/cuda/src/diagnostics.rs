@@ -44,11 +44,11 @@ impl Diagnostics {
             include_chain.clear();
         }
         for headline in added {
-            if let Some(product) = missing_header(&headline).and_then(toolkit::product_of)
-                && !self.headlines.contains(&headline)
-            {
-                self.text +=
-                    &format!("note: that header is part of {product}, which anywarp does not provide\n");
+            if let Some(feature) = missing_feature(&headline) {
+                let note = format!("note: this needs {feature}, which anywarp does not provide\n");
+                if self.headlines.insert(note.clone()) {
+                    self.text += &note;
+                }
             }
             self.headlines.insert(headline);
         }
@@ -105,8 +105,14 @@ fn is_tally(line: &str) -> bool {
         && !line.contains([':', '|'])
 }
 
-fn missing_header(headline: &str) -> Option<&str> {
-    headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")
+/// Names what clang's error is really about, where its own words do not.
+fn missing_feature(headline: &str) -> Option<&'static str> {
+    let says = |words| headline.contains(words);
+    if says("reference to __global__ function") && !says("in __host__ function") || says("kernel launch from")
+    {
+        return Some("dynamic parallelism (launching kernels from device code)");
+    }
+    toolkit::product_of(headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")?)
 }
 
 fn without_color(line: &str) -> String {

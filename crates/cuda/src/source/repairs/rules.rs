@@ -69,7 +69,7 @@ fn leave_shared_unconstructed(tokens: &Tokens, at: usize) -> Option<Vec<Edit>> {
             &format!(
                 " __shared__ __anywarp_repair::unconstructed<{name}__type> {name}__room \
                  __attribute__((aligned(alignof({name}__type)))); \
-                 constexpr {name}__type& {name} = {name}__room.value;"
+                 static constexpr {name}__type& {name} = {name}__room.value;"
             ),
         ),
     ];

@@ -1,0 +1,121 @@
+//! `anywarp cc`.
+
+use std::fs;
+
+use crate::sandbox::{KERNEL, Sandbox, fails, program, succeeds};
+
+#[test]
+fn cuda_cpp_and_c_link_through_objects_and_libraries() {
+    let sandbox = Sandbox::new();
+    sandbox.write("kernel.cu", KERNEL);
+    sandbox.write(
+        "plain.c",
+        "#include <cuda_runtime.h>\nint plain(void) { int class = cudaSuccess; return class + 2; }",
+    );
+    let main = "#include <iostream>\nint from_device(), again();\nextern \"C\" int plain();\n\
+                int main() { std::cout << from_device() << again() << plain(); }";
+    sandbox.write("main.cpp", main);
+    succeeds(&mut sandbox.anywarp("cc -c kernel.cu plain.c -DVALUE=4 -std=c++17 -Xcompiler -Wall,-fPIC"));
+    succeeds(
+        &mut sandbox
+            .anywarp("cc -lib kernel.cu -DVALUE=3 -Dstore=store_again,from_device=again -o libagain.a"),
+    );
+    succeeds(&mut sandbox.anywarp("cc -L. -lagain -lcudart -arch=sm_70 main.cpp kernel.o plain.o"));
+    assert_eq!(succeeds(&mut sandbox.command(sandbox.path("a.out"))), "432");
+}
+
+#[test]
+fn a_shared_library_carries_its_kernels() {
+    let sandbox = Sandbox::new();
+    sandbox.write("kernel.cpp", KERNEL);
+    sandbox.write("main.cpp", "int from_device();\nint main() { return from_device() != 5; }");
+    let library = sandbox.path("libkernel.so");
+    succeeds(sandbox.anywarp("cc -x cu kernel.cpp -DVALUE=5 -shared -Xcompiler -fPIC -o").arg(&library));
+    succeeds(sandbox.anywarp("cc main.cpp -run").arg(&library));
+}
+
+#[test]
+fn an_executable_is_small_and_moves_with_its_runtime_to_where_there_is_no_clang() {
+    let sandbox = Sandbox::new();
+    sandbox.write("built/a.cu", program("#define VALUE 9"));
+    succeeds(&mut sandbox.anywarp("cc built/a.cu -o built/a --copy-runtime"));
+    fs::rename(sandbox.path("built"), sandbox.path("moved")).unwrap();
+    fs::remove_dir_all(sandbox.path("data")).unwrap();
+    assert!(sandbox.path("moved").join(anywarp_cuda::bundle::RUNTIME_FILE).exists());
+    assert!(sandbox.path("moved/a").metadata().unwrap().len() < 200_000);
+    assert_eq!(succeeds(sandbox.command(sandbox.path("moved/a")).env("ANYWARP_CLANG", "none")), "9\n");
+}
+
+#[test]
+fn without_cpu_code_kernels_compile_at_the_first_launch() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.cu", program("#define VALUE 9"));
+    assert_eq!(succeeds(&mut sandbox.anywarp("cc a.cu --cpu-isa none -run")), "9\n");
+}
+
+#[test]
+fn float_flags_reach_the_device_code() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.cu", "__global__ void f(float* x) { x[0] = x[1] * x[2] + x[3] / x[4]; }");
+    for (flags, wanted, unwanted) in [
+        ("", ["fma.rn.f32", "div.rn.f32"], "ftz"),
+        ("--use_fast_math -fmad=false", ["mul.rn.ftz.f32", "div.approx.ftz.f32"], "fma"),
+    ] {
+        let ptx = succeeds(&mut sandbox.anywarp(&format!("cc -ptx a.cu -o - {flags}")));
+        assert!(wanted.iter().all(|word| ptx.contains(word)) && !ptx.contains(unwanted), "{flags}:\n{ptx}");
+    }
+}
+
+#[test]
+fn host_arithmetic_is_not_fused() {
+    let sandbox = Sandbox::new();
+    let source = "volatile float x = 1 + 0x1p-13f, y = 1 + 0x1p-12f;\nint main() { return x * x - y != 0; }";
+    sandbox.write("a.cu", source);
+    let native = if cfg!(target_arch = "x86_64") { "-Xcompiler -march=native" } else { "" };
+    succeeds(&mut sandbox.anywarp(&format!("cc a.cu -O3 -run {native}")));
+}
+
+#[test]
+fn make_rules_list_the_headers_of_both_passes() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.cu", "#ifdef __CUDA_ARCH__\n#include \"device.h\"\n#else\n#include \"my host.h\"\n#endif");
+    sandbox.write("device.h", "");
+    sandbox.write("my host.h", "");
+    let rule = "a.o: \\\n  a.cu \\\n  my\\ host.h \\\n  device.h\n";
+    assert_eq!(succeeds(&mut sandbox.anywarp("cc -MM a.cu")), rule);
+    succeeds(&mut sandbox.anywarp("cc -MMD -c a.cu"));
+    assert_eq!(sandbox.read("a.d"), rule);
+}
+
+#[test]
+fn a_warning_appears_once_and_only_where_nvcc_has_one() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.cu", "__host__ __device__ int f(int x) {\n if (x = 1) return x / 0; x == 2; return 0; }");
+    let done = sandbox.anywarp("cc -c a.cu").output().unwrap();
+    let printed = String::from_utf8_lossy(&done.stderr);
+    assert!(done.status.success() && printed.starts_with("a.cu:2:"), "{printed}");
+    assert_eq!(printed.matches("warning").count(), 1, "{printed}");
+}
+
+#[test]
+fn mistaken_command_lines_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.cu", "kept");
+    for (line, words) in [
+        ("cc a.cu -Wall", "unknown flag -Wall"),
+        ("cc missing.cu", "cannot read missing.cu"),
+        ("cc a.cu -o ./a.cu", "overwrite the input a.cu"),
+        ("cc -c a.cu b.cu -o c.o", "there are 2 results"),
+        ("cc a.cu --device cpu", "ANYWARP_DEVICE"),
+        ("cc a.cu --target aarch64-linux-gnu", "--runtime"),
+        ("run a.cu -o a", "anywarp cc"),
+        ("run a.cu 100", "[-- ARGUMENTS]"),
+        ("run", "no input files"),
+    ] {
+        fails(&mut sandbox.anywarp(line), &[words]);
+    }
+    assert_eq!(sandbox.read("a.cu"), "kept");
+    assert!(succeeds(&mut sandbox.anywarp("cc --version")).contains("release 13.0"));
+}

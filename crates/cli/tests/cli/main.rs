@@ -1,0 +1,7 @@
+//! The `anywarp` command, as users meet it.
+
+mod bad_input;
+mod cc;
+mod run;
+mod sandbox;
+mod set_up;
