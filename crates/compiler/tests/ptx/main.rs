@@ -4,6 +4,7 @@ mod errors;
 mod instructions;
 mod modules;
 mod mutations;
+mod textures;
 
 use anywarp_compiler::front::ptx;
 use anywarp_ir::Module;

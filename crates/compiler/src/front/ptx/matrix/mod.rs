@@ -122,6 +122,9 @@ fn call_multiply(
 }
 
 pub fn mma(cx: &Context) -> Result<()> {
+    if cx.take_any(&["sp", "sp::ordered_metadata"]).is_some() {
+        return Err(cx.unsupported(format_args!("the sparse multiply `{}`", cx.mnemonic())));
+    }
     take_warp_wide(cx)?;
     let transposed = [cx.require(&LAYOUTS)? == "col", cx.require(&LAYOUTS)? == "row"];
     let multiply = take_multiply(cx)?;

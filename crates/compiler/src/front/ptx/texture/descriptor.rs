@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use anywarp_ir::{Expr, MathFn, Space, Type};
+use anywarp_ir::{Expr, MathFn, Space, Type, UnaryOp};
 
 use crate::texture::{AddressMode, ChannelKind, Descriptor};
 
@@ -41,7 +41,7 @@ impl<'b> Object<'b> {
     }
 
     /// Whether a texel's index is inside the texture.
-    pub fn contains(self, [x, y, z]: [Expr<'b>; 3]) -> Expr<'b> {
+    fn contains(self, [x, y, z]: [Expr<'b>; 3]) -> Expr<'b> {
         x.lt_u(self.size(0)) & y.lt_u(self.size(1)) & z.lt_u(self.size(2))
     }
 
@@ -49,26 +49,71 @@ impl<'b> Object<'b> {
         self.data() + y.cast_u(Type::I64) * self.row_pitch() + z.cast_u(Type::I64) * self.slice_pitch()
     }
 
-    /// The bits of a texel's four channels, or of `outside` for an index beyond the texture.
+    fn has_kind(self, kind: ChannelKind) -> Expr<'b> {
+        self.channel_kind().eq(kind as i64)
+    }
+
+    /// The integer that a normalized read of a `ty` channel turns into 1.0.
+    fn full_scale(self, ty: Type) -> Expr<'b> {
+        let most = ty.truncate(u64::MAX);
+        self.has_kind(ChannelKind::Signed)
+            .select(self.0.builder().float(Type::F32, (most / 2) as f64), most as f64)
+    }
+
+    /// The bits of a texel's four channels. An index beyond the texture gives the colour `outside`.
     pub fn texel(self, index: [Expr<'b>; 3], outside: [Expr<'b>; 4]) -> [Expr<'b>; 4] {
         let (b, [x, y, z]) = (self.0.builder(), index);
-        let (channels, channel_bits) = (self.channels(), self.channel_bits());
-        let present = |channel: usize| channels.gt(channel as i64);
-        let words = [0, 1, 2, 3].map(|channel| b.var(present(channel).select(outside[channel], 0)));
-        b.if_(self.contains(index), || {
-            let address = self.row_address(y, z) + x.cast_u(Type::I64) * self.texel_bytes().cast_u(Type::I64);
-            for ty in [Type::I32, Type::I16, Type::I8] {
-                b.if_(channel_bits.eq(i64::from(ty.bits())), || {
-                    for (channel, &word) in words.iter().enumerate() {
-                        b.if_(present(channel), || {
-                            let at = address + channel as i64 * i64::from(ty.bytes());
-                            b.set(word, self.widen(b.load(Space::Global, at, ty), channel));
-                        });
-                    }
-                });
+        let (channels, channel_bits, is_inside) =
+            (self.channels(), self.channel_bits(), self.contains(index));
+        let address = self.row_address(y, z) + x.cast_u(Type::I64) * self.texel_bytes().cast_u(Type::I64);
+        let read = |channel: usize, ty: Type| {
+            let stored = b.var(b.int(ty, 0));
+            b.if_else(
+                is_inside,
+                || b.set(stored, b.load(Space::Global, address + channel as i64 * i64::from(ty.bytes()), ty)),
+                || b.set(stored, self.narrow(outside[channel], ty)),
+            );
+            self.widen(b.get(stored), channel)
+        };
+        let words = [(); 4].map(|()| b.var(x.constant(0)));
+        for ty in [Type::I32, Type::I16, Type::I8] {
+            b.if_(channel_bits.eq(i64::from(ty.bits())), || {
+                for (channel, word) in words.into_iter().enumerate() {
+                    b.if_(channels.gt(channel as i64), || b.set(word, read(channel, ty)));
+                }
+            });
+        }
+        words.map(|word| b.get(word))
+    }
+
+    /// A border colour as a channel would store it, since that is all the precision it keeps.
+    fn narrow(self, word: Expr<'b>, ty: Type) -> Expr<'b> {
+        if ty == Type::I32 {
+            return word;
+        }
+        let value = word.bitcast(Type::F32);
+        let least = self.has_kind(ChannelKind::Signed).select(value.constant(-1.0), 0.0);
+        let steps = (value.max(least).min(1.0) * self.full_scale(ty)).unary(UnaryOp::RoundEven);
+        let integer = self.normalized_read().ne(0).select(steps.cast(Type::I32), word).cast(ty);
+        if ty == Type::I8 {
+            return integer;
+        }
+        let truncated = (word & !0x1fff).bitcast(Type::F32).cast(Type::F16).to_bits();
+        self.has_kind(ChannelKind::Float).select(truncated, integer)
+    }
+
+    /// Filtering channels of fewer than 32 bits gives 16.
+    pub fn round_filtered(self, values: [Expr<'b>; 4]) -> [Expr<'b>; 4] {
+        let b = self.0.builder();
+        let vars = values.map(|value| b.var(value));
+        b.if_(self.channel_bits().lt(32), || {
+            let (is_half, scale) = (self.has_kind(ChannelKind::Float), self.full_scale(Type::I16));
+            for (var, value) in vars.into_iter().zip(values) {
+                let fraction = (value * scale + 0.5).unary(UnaryOp::Floor) / scale;
+                b.set(var, is_half.select(value.cast(Type::F16).cast(Type::F32), fraction));
             }
         });
-        words.map(|word| b.get(word))
+        vars.map(|var| b.get(var))
     }
 
     /// A channel as 32 bits: a float, or an integer if the texture is read as integers.
@@ -77,13 +122,11 @@ impl<'b> Object<'b> {
         if ty == Type::I32 {
             return stored;
         }
-        let is_signed = self.channel_kind().eq(ChannelKind::Signed as i64);
+        let is_signed = self.has_kind(ChannelKind::Signed);
         let integer = is_signed.select(stored.cast(Type::I32), stored.cast_u(Type::I32));
         let word = b.var(integer);
         b.if_(self.normalized_read().ne(0), || {
-            let most = ty.truncate(u64::MAX);
-            let most = is_signed.select(b.float(Type::F32, (most / 2) as f64), most as f64);
-            let fraction = (integer.cast(Type::F32) / most).max(-1.0);
+            let fraction = (integer.cast(Type::F32) / self.full_scale(ty)).max(-1.0);
             b.set(word, fraction.to_bits());
             // Alpha is linear.
             if ty == Type::I8 && channel < 3 {
@@ -91,7 +134,7 @@ impl<'b> Object<'b> {
             }
         });
         if ty == Type::I16 {
-            let is_half = self.channel_kind().eq(ChannelKind::Float as i64);
+            let is_half = self.has_kind(ChannelKind::Float);
             b.if_(is_half, || b.set(word, stored.bitcast(Type::F16).cast(Type::F32).to_bits()));
         }
         b.get(word)

@@ -1,4 +1,4 @@
-//! Addressing and filtering, as the CUDA programming guide defines them.
+//! Addressing and filtering, as the CUDA programming guide defines them and NVIDIA's GPUs round them.
 
 use anywarp_ir::{BinaryOp, Expr, Type, UnaryOp};
 
@@ -15,6 +15,11 @@ pub type ReadTexel<'r, 'b> = &'r dyn Fn([Expr<'b>; 3]) -> [Expr<'b>; 4];
 
 fn floor(x: Expr<'_>) -> Expr<'_> {
     x.unary(UnaryOp::Floor)
+}
+
+/// Rounds to eight fractional bits, with ties upward.
+fn to_steps(x: Expr<'_>) -> Expr<'_> {
+    floor(x * STEPS + 0.5) * (1.0 / STEPS)
 }
 
 /// One coordinate of a lookup.
@@ -56,7 +61,7 @@ impl<'b> Axis<'b> {
 
     /// The two texels whose centres are on either side, and the weight of the second.
     fn neighbours(self) -> ([Expr<'b>; 2], Expr<'b>) {
-        let from_centre = floor(self.position * STEPS + 0.5) * (1.0 / STEPS) - 0.5;
+        let from_centre = to_steps(self.position) - 0.5;
         let first = floor(from_centre);
         ([self.index(first), self.index(first + 1.0)], from_centre - first)
     }
@@ -77,9 +82,11 @@ pub fn clamp_layer<'b>(layer: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
 impl<'b> Lookup<'b> {
     pub fn new(texture: Object<'b>, layer: Expr<'b>, coordinates: &[Expr<'b>], offsets: &[Expr<'b>]) -> Self {
         let normalized = texture.normalized_coordinates().ne(0);
-        let axes = coordinates.iter().zip(offsets).enumerate();
+        // A line is sampled as a plane at y = 0, so a border above it takes half the weight.
+        let y = (coordinates.len() == 1).then(|| (coordinates[0].constant(0.0), layer.constant(0)));
+        let axes = coordinates.iter().copied().zip(offsets.iter().copied()).chain(y).enumerate();
         let axes =
-            axes.map(|(axis, (&at, &offset))| Axis::new(texture, axis, at, offset, normalized)).collect();
+            axes.map(|(axis, (at, offset))| Axis::new(texture, axis, at, offset, normalized)).collect();
         Lookup { texture, axes, slice: clamp_layer(layer, texture.size(2)) }
     }
 
@@ -130,18 +137,14 @@ impl<'b> Lookup<'b> {
 
     fn blend(&self, read: ReadTexel<'_, 'b>) -> [Expr<'b>; 4] {
         let (texels, fractions) = self.corners(read);
-        let weights =
-            fractions.into_iter().fold(vec![self.slice.builder().float(Type::F32, 1.0)], |weights, far| {
-                [1.0 - far, far].iter().flat_map(|&share| weights.iter().map(move |&it| it * share)).collect()
-            });
-        [0, 1, 2, 3].map(|channel| {
-            let terms = texels.iter().zip(&weights);
+        let weights = corner_weights(&fractions);
+        let sums = [0, 1, 2, 3].map(|channel| {
             // A texel without weight must not spread its infinity or NaN.
-            let sum = terms.fold(weights[0].constant(0.0), |sum, (texel, &weight)| {
+            texels.iter().zip(&weights).fold(weights[0].constant(0.0), |sum, (texel, &weight)| {
                 weight.eq(0.0).select(sum, texel[channel].bitcast(Type::F32).fma(weight, sum))
-            });
-            sum.to_bits()
-        })
+            })
+        });
+        self.texture.round_filtered(sums).map(Expr::to_bits)
     }
 
     /// One channel of the four texels of a 2D filter, anticlockwise from the lower left.
@@ -149,4 +152,23 @@ impl<'b> Lookup<'b> {
         let texels = self.corners(read).0;
         [2, 3, 1, 0].map(|corner| texels[corner][channel])
     }
+}
+
+/// The weight of each corner of a square or cube, with x changing fastest.
+///
+/// NVIDIA's GPUs round these to eight bits as well: they split the whole along z, then x, then y.
+fn corner_weights<'b>(fractions: &[Expr<'b>]) -> Vec<Expr<'b>> {
+    let split = |whole: Expr<'b>, fraction: Expr<'b>| {
+        let far = to_steps(whole * fraction);
+        [whole - far, far]
+    };
+    let planes = fractions.get(2).map_or_else(|| vec![fractions[0].constant(1.0)], |&z| vec![1.0 - z, z]);
+    let corners = planes.into_iter().flat_map(|plane| {
+        let [left, right] = split(plane, fractions[0]);
+        // A tie goes to the first row on the left, and to the second on the right.
+        let [second_left, first_left] = split(left, 1.0 - fractions[1]);
+        let [first_right, second_right] = split(right, fractions[1]);
+        [first_left, first_right, second_left, second_right]
+    });
+    corners.collect()
 }
