@@ -4,6 +4,7 @@ use crate::names::demangle;
 use crate::raw::{Function, FunctionInfo};
 use crate::{Capabilities, Dim3, Error, LaunchConfig, Result};
 
+/// Refuses a launch that the device or the kernel cannot take, and says why.
 pub fn check_launch(
     device: &Capabilities,
     function: &dyn Function,

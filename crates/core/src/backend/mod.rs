@@ -9,6 +9,8 @@ mod sticky;
 
 use std::sync::OnceLock;
 
+pub use launch_check::check_launch;
+
 use crate::raw::Backend;
 use crate::{Device, Error, Result};
 

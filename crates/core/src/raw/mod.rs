@@ -26,7 +26,7 @@ pub use texture::{
     AddressMode, Array, ArrayShape, ChannelKind, Filter, Sampler, TexelFormat, Texture, TextureSource,
 };
 
-pub use crate::backend::open;
+pub use crate::backend::{check_launch, open};
 use crate::{Capabilities, Device, Error, MemoryInfo, Result};
 
 /// A per-device setting, in bytes.

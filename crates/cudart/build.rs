@@ -1,0 +1,10 @@
+//! Names the shared library, so that programs find it through their run path.
+
+fn main() {
+    let name = match std::env::var("CARGO_CFG_TARGET_VENDOR").as_deref() {
+        Ok("apple") => "-install_name,@rpath/libanywarp_cudart.dylib",
+        _ => "-soname,libanywarp_cudart.so",
+    };
+    println!("cargo::rustc-cdylib-link-arg=-Wl,{name}");
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,21 @@
+//! Memory of every kind, and the copies and fills that touch it.
+
+mod allocate;
+mod array;
+mod array_copy;
+mod blocks;
+mod copy;
+mod fill;
+mod hints;
+mod pool;
+mod scratch;
+mod transfer;
+pub mod types;
+
+pub use array::{Array, Mipmap};
+pub use blocks::{Block, Blocks, Kind};
+pub use copy::{from_symbol, to_symbol};
+pub use fill::Memset;
+pub use pool::Pools;
+pub use scratch::{Scratch, Scratches};
+pub use transfer::Copy3D;
