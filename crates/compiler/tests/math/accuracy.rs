@@ -84,11 +84,11 @@ fn double_precision() {
     assert_accurate(&functions, Type::F64, math_module);
 }
 
-/// Our `FastExp2`, which uses up nearly all of the instruction's bound, stands in for it.
+/// Our `FastExp2` and `FastLog2` stand in for the instructions.
 #[test]
-fn forms_over_a_native_exp2() {
+fn forms_over_native_instructions() {
     use MathFn::*;
-    assert_accurate(&[Exp, Exp2, Tanh, Erf], Type::F32, |function, ty| {
+    assert_accurate(&[Exp, Exp2, Exp10, Log, Tanh, Erf], Type::F32, |function, ty| {
         fully_expanded(math_function(function, ty))
     });
 }

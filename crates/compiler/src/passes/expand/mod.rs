@@ -17,9 +17,12 @@ use math::Hardware;
 /// Small functions are expanded in place. Large ones, and rare paths, are added to the module once
 /// and called; only those use `Var`s.
 pub fn expand(module: &mut Module, is_native: impl Fn(&Function, &Inst) -> bool) {
-    let probe = function_of(MathFn::FastExp2, Type::F32, |args| args[0].math(MathFn::FastExp2));
-    let mut hardware = Hardware { fast_exp2: false };
-    probe.body.for_each_inst(&mut |inst| hardware.fast_exp2 = is_native(&probe, inst));
+    let has = |function| {
+        let (probe, mut native) = (function_of(function, Type::F32, |args| args[0].math(function)), false);
+        probe.body.for_each_inst(&mut |inst| native = is_native(&probe, inst));
+        native
+    };
+    let hardware = Hardware { fast_exp2: has(MathFn::FastExp2), fast_log2: has(MathFn::FastLog2) };
 
     let first_shared = module.functions.len();
     let mut shared: Vec<(MathFn, Type)> = Vec::new();
@@ -52,15 +55,15 @@ pub fn expand(module: &mut Module, is_native: impl Fn(&Function, &Inst) -> bool)
 /// `function` in f32 or f64, named `__anywarp_<function>_<type>`, for a GPU with PTX's approximate
 /// instructions. It makes no calls.
 ///
-/// The `Fast` functions and f32 `Rsqrt` are the only `Op::Math` left in it. Where `FastExp2` is a
-/// step of another function, it may flush subnormals.
+/// The `Fast` functions and f32 `Rsqrt` are the only `Op::Math` left in it. Where one is a step of
+/// another function, it may flush subnormals.
 pub fn math_function(function: MathFn, ty: Type) -> Function {
     use MathFn::*;
     function_of(function, ty, |args| match function {
         Rsqrt | FastExp2 | FastLog2 | FastSin | FastCos | FastTanh if ty == Type::F32 => {
             args[0].math(function)
         }
-        _ => math::whole(function, args, Hardware { fast_exp2: true }),
+        _ => math::whole(function, args, Hardware { fast_exp2: true, fast_log2: true }),
     })
 }
 

@@ -91,13 +91,13 @@ pub fn exp_single(x: Expr) -> Expr {
     r.fma(r.polynomial(&tables::EXP_DOUBLE_STEP), 1.0) * factor * factor
 }
 
-/// Takes out a normal power of two, and leaves to the instruction whatever lies beyond, with
-/// infinities and NaN.
-pub fn exp_on_hardware(x: Expr) -> Expr {
+/// 2^(`x * log2_base`). Takes out a normal power of two, and leaves to the instruction whatever lies
+/// beyond, with infinities and NaN; for that, both parts of `log2_base` must be positive.
+pub fn exp_on_hardware<'b>(x: Expr<'b>, log2_base: &Table) -> Expr<'b> {
     let offset = x.rounder() + x.exponent_bias() as f64;
-    let biased = x.fma(LOG2_E, offset).max(offset - 126.0).min(offset + 127.0);
-    let log2_e = Wide::constant(&tables::LOG2_E, x);
-    let rest = x.fma(log2_e.lo, x.fma(log2_e.hi, offset - biased));
+    let factor = Wide::constant(log2_base, x);
+    let biased = x.fma(factor.hi, offset).max(offset - 126.0).min(offset + 127.0);
+    let rest = x.fma(factor.lo, x.fma(factor.hi, offset - biased));
     rest.math(MathFn::FastExp2) * (biased.to_bits() << x.fraction_bits()).bitcast(x.ty())
 }
 

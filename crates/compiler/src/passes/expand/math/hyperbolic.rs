@@ -42,8 +42,9 @@ pub fn tanh_single(x: Expr, hardware: Hardware) -> Expr {
     let a = x.abs();
     let square = a * a;
     let near_zero = (a * square).fma(square.polynomial(&tables::TANH), a);
-    let power = exp2_in_range(a.at_most(10.0) * (2.0 * LOG2_E), hardware);
-    near_zero.unless(a.gt(0.625), (1.0 / (power + 1.0)).fma(-2.0, 1.0)).with_sign_of(x)
+    // A second polynomial is cheaper than a division.
+    let decay = exp2_in_range(a.at_most(10.0) * (-2.0 * LOG2_E), hardware);
+    near_zero.unless(a.gt(0.625), decay.fma(decay.polynomial(&tables::TANH_TAIL), 1.0)).with_sign_of(x)
 }
 
 /// Lambert's continued fraction to seven terms, which passes 1 just below 5.

@@ -2,9 +2,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
-use anywarp_ir::{Expr, eval};
+use anywarp_ir::{Expr, MathFn, eval};
 
-use super::tables;
+use super::{Hardware, tables};
 use crate::passes::expand::float::{Float, Table, branch, two_to};
 use crate::passes::expand::wide::Wide;
 
@@ -36,6 +36,19 @@ impl<'b> Split<'b> {
         Split {
             mantissa: ((carried & (least_normal - 1)) + bits_of(FRAC_1_SQRT_2)).bitcast(ty),
             exponent: ((carried >> shift) | bits_of(two_to(shift))).bitcast(ty) - offset,
+        }
+    }
+
+    /// The instruction gives the exponent, special values included. The mantissa of a special value
+    /// is zero, infinite or arbitrary, as its logarithm is -∞, +∞ or NaN.
+    fn on_hardware(x: Expr<'b>) -> Self {
+        let shift = x.fraction_bits();
+        let subnormal = x.lt(two_to(1 - x.exponent_bias()));
+        let normal = x.unless(subnormal, x * two_to(shift));
+        let rounded = normal.math(MathFn::FastLog2) + x.rounder();
+        Split {
+            mantissa: (normal.to_bits() - (rounded.to_bits() << shift)).bitcast(x.ty()),
+            exponent: rounded - x.constant(x.rounder()).unless(subnormal, x.rounder() + shift as f64),
         }
     }
 
@@ -84,8 +97,8 @@ pub fn log(x: Expr) -> Expr {
 }
 
 /// Needs no division, which f32's shorter polynomial would not repay.
-pub fn log_single(x: Expr) -> Expr {
-    let Split { mantissa, exponent } = Split::new(x);
+pub fn log_single(x: Expr, hardware: Hardware) -> Expr {
+    let Split { mantissa, exponent } = if hardware.fast_log2 { Split::on_hardware(x) } else { Split::new(x) };
     let f = mantissa - 1.0;
     exponent.fma(LN_2, (f * f).fma(f.polynomial(&tables::LOG1P), f))
 }

@@ -23,6 +23,7 @@ use trig::Arguments;
 #[derive(Clone, Copy)]
 pub struct Hardware {
     pub fast_exp2: bool,
+    pub fast_log2: bool,
 }
 
 /// The code for one use of `function`. `call_whole` calls a shared copy of [`whole`].
@@ -63,10 +64,11 @@ pub fn whole<'b>(function: MathFn, args: &[Expr<'b>], hardware: Hardware) -> Exp
     let single = x.ty() == Type::F32;
     let on_hardware = single && hardware.fast_exp2;
     match function {
-        Exp if on_hardware => exp::exp_on_hardware(x),
+        Exp if on_hardware => exp::exp_on_hardware(x, &tables::LOG2_E),
+        Exp10 if on_hardware => exp::exp_on_hardware(x, &tables::LOG2_10),
         Exp2 if on_hardware => exp::exp2_on_hardware(x),
         Exp if single => exp::exp_single(x),
-        Log if single => log::log_single(x),
+        Log if single => log::log_single(x, hardware),
         Tanh if single => hyperbolic::tanh_single(x, hardware),
         FastExp2 if single => exp::exp2(x, &tables::FAST_EXP2),
         FastLog2 if single => log::fast_log2(x),

@@ -58,6 +58,10 @@ pub const LN_PI: Table =
 pub const LOG2_E: Table =
     Table { single: &[1.442695, 1.925963e-08], double: &[1.4426950408889634, 2.0355273740931033e-17] };
 
+/// log2 10
+pub const LOG2_10: Table =
+    Table { single: &[3.321928, 7.059537e-08], double: &[3.321928094887362, 1.661617516973592e-16] };
+
 /// log10 e
 pub const LOG10_E: Table =
     Table { single: &[0.4342945, -1.010305e-08], double: &[0.4342944819032518, 1.098319650216765e-17] };
@@ -123,6 +127,10 @@ pub const FAST_EXP2: Table =
 /// tanh x = x + x³ P(x²), to 2^-27.7.
 pub const TANH: Table =
     Table { single: &[-0.3333328, 0.13331406, -0.053736515, 0.02062817, -0.0056923004], double: &[] };
+
+/// (1 - e) / (1 + e) = 1 + e P(e), to 2^-26.0.
+pub const TANH_TAIL: Table =
+    Table { single: &[-1.9999965, 1.9997562, -1.9942268, 1.9359759, -1.6266406, 0.82035154], double: &[] };
 
 /// log(1 + f) = f + f² P(f), to 2^-25.0.
 pub const LOG1P: Table = Table {
