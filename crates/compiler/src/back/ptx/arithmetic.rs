@@ -91,8 +91,11 @@ impl Body<'_> {
             (Op::Select, &[condition, a, b]) => put!(self, "selp.{} {d}, {a}, {b}, {condition}", d.storage()),
             (Op::Convert(op), &[a]) => self.convert(op, "rn", d, a),
             (Op::Rounded(op, rounding), _) => self.rounded(op, rounding, d, args),
-            (Op::Math(MathFn::FastExp2), _) if self.module.flush_fast_exp2 => {
+            (Op::Math(MathFn::FastExp2), _) if self.module.flush_approximations => {
                 self.simple("ex2.approx.ftz", 'f', d, args)
+            }
+            (Op::Math(MathFn::FastLog2), _) if self.module.flush_approximations => {
+                self.simple("lg2.approx.ftz", 'f', d, args)
             }
             (Op::Math(function), _) => {
                 let name = approximation(function, d.ty).expect("the other functions are expanded");

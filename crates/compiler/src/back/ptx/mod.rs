@@ -41,13 +41,13 @@ fn unsupported(symbol: &str, message: impl Into<String>) -> Error {
 struct Emitter<'a> {
     module: &'a Module,
     names: Names,
-    /// Whether `FastExp2` may flush subnormals, which makes it one instruction instead of four.
-    flush_fast_exp2: bool,
+    /// Whether `FastExp2` and `FastLog2` may flush subnormals: one instruction instead of four.
+    flush_approximations: bool,
 }
 
 impl<'a> Emitter<'a> {
-    fn new(module: &'a Module, flush_fast_exp2: bool) -> Result<Self> {
-        Ok(Emitter { module, names: Names::new(module)?, flush_fast_exp2 })
+    fn new(module: &'a Module, flush_approximations: bool) -> Result<Self> {
+        Ok(Emitter { module, names: Names::new(module)?, flush_approximations })
     }
 
     fn items(&self) -> Result<String> {
