@@ -115,7 +115,7 @@ impl Build<'_> {
                 Goal::Link | Goal::Run => self.link(job.inputs, file()?)?,
                 Goal::Objects => driver.merge(&objects[index], file()?)?,
                 Goal::Archive => self.archive(&objects, file()?)?,
-                // Each object's device code is complete, which leaves nothing to link.
+                // The final link joins the device code.
                 Goal::DeviceLink => driver.empty_object(file()?)?,
                 Goal::Ptx => write(output, driver.ptx(input)?.as_bytes())?,
                 Goal::Preprocess => write(output, &driver.preprocess(input)?)?,

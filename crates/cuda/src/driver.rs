@@ -127,7 +127,7 @@ impl<'a> Driver<'a> {
         Ok(vec![input.path.clone()])
     }
 
-    fn with_unit<T>(&self, input: &Input, step: impl FnOnce(&Unit) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_unit<T>(&self, input: &Input, step: impl FnOnce(&Unit) -> Result<T>) -> Result<T> {
         let source = Source::read(input, self.options)?;
         let unit = Unit::new(self, &source)?;
         let result = step(&unit)?;

@@ -20,7 +20,7 @@ pub fn llvm_ir(module_id: &str, ptx: &str, isas: &[Isa]) -> String {
     let declarations: String =
         symbols().map(|symbol| format!("@{symbol} = external hidden constant i8\n")).collect();
     let tables = symbols().map(|symbol| format!("ptr @{symbol}")).collect::<Vec<_>>().join(", ");
-    let (id, ptx) = (c_string(module_id), c_string(ptx));
+    let (id, ptx) = (c_string(module_id.as_bytes()), c_string(ptx.as_bytes()));
     format!(
         "{declarations}
 @id = private constant {id}
@@ -41,9 +41,15 @@ define internal void @register_image() {{
     )
 }
 
-fn c_string(text: &str) -> String {
+/// An object that only holds `bytes`.
+pub fn carrier_llvm_ir(bytes: &[u8]) -> String {
+    let used = "@llvm.compiler.used = appending global [1 x ptr] [ptr @bytes], section \"llvm.metadata\"";
+    format!("@bytes = private constant {}\n{used}\n", c_string(bytes))
+}
+
+fn c_string(text: &[u8]) -> String {
     let mut constant = format!("[{} x i8] c\"", text.len() + 1);
-    for byte in text.bytes().chain([0]) {
+    for byte in text.iter().copied().chain([0]) {
         if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
             constant.push(byte.into());
         } else {

@@ -8,6 +8,7 @@
 
 pub mod bundle;
 mod depfile;
+mod device_link;
 mod diagnostics;
 mod driver;
 mod error;

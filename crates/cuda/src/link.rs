@@ -38,10 +38,14 @@ impl Driver<'_> {
             command.args(["-Wl,--enable-new-dtags", "-Wl,--start-group"]);
         }
         command.args(objects);
+        let mut files = objects.to_vec();
         for name in options.libraries.iter().filter(|name| !toolkit::is_library(name)) {
             command.arg("-l").arg(name);
-            self.consult(options.library_folders.iter().flat_map(|folder| library_files(folder, name)));
+            let candidates = || options.library_folders.iter().flat_map(|folder| library_files(folder, name));
+            files.extend(candidates().find(|path| path.exists()));
+            self.consult(candidates());
         }
+        command.args(self.link_device_code(&files)?);
         if !macos {
             command.args(["-Wl,--end-group", "-lrt", "-lpthread", "-ldl"]);
         }
@@ -77,7 +81,8 @@ impl Driver<'_> {
     }
 }
 
+/// In the linker's order of preference.
 fn library_files(folder: &Path, name: &OsStr) -> [PathBuf; 3] {
-    [".a", ".so", ".dylib"]
+    [".so", ".dylib", ".a"]
         .map(|ending| folder.join(OsString::from_iter(["lib".as_ref(), name, ending.as_ref()])))
 }

@@ -28,6 +28,8 @@ pub struct Options {
     pub libraries: Vec<OsString>,
     /// Links a shared library instead of an executable.
     pub shared: bool,
+    /// Leaves device code to be joined with other files' when linking.
+    pub relocatable: bool,
     pub float: FloatMode,
     /// The instruction sets for which kernels are compiled ahead of time.
     pub cpu_isas: Vec<Isa>,

@@ -12,7 +12,7 @@ use crate::driver::{Driver, join, spawn};
 use crate::passes::{self, Pass};
 use crate::source::Source;
 use crate::source::repairs::Repairs;
-use crate::{Error, InputKind, Result, depfile, image};
+use crate::{Error, InputKind, Result, depfile, device_link, image};
 
 pub struct Unit<'a> {
     driver: &'a Driver<'a>,
@@ -39,9 +39,27 @@ impl<'a> Unit<'a> {
         let mut flags = ["-c", "-include", "anywarp/early_registration.h"].map(OsStr::new).to_vec();
         flags.extend(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"].map(OsStr::new));
         flags.push(id_file.as_os_str());
+        let relocatable = self.driver.options.relocatable;
+        // Both passes add this to the names of static kernels and variables, which other files may have too.
+        let unique = format!("-cuid={module_id}");
+        let relocation = [
+            "--no-offload-new-driver",
+            "-D__CUDACC_RDC__",
+            "-Xclang",
+            "-fgpu-rdc",
+            &unique,
+            "-Xclang",
+            &unique,
+        ];
+        let relocation = relocation.map(OsStr::new);
+        flags.extend(relocation.iter().filter(|_| relocatable));
         thread::scope(|scope| {
             let host = spawn(scope, || self.run(Pass::Host, &flags, &host_object))?;
-            let device = self.ptx(&[]).and_then(|ptx| self.device_objects(&module_id, &ptx));
+            let device = if relocatable {
+                self.bitcode_carrier(&relocation).map(|object| vec![object])
+            } else {
+                self.ptx(&[]).and_then(|ptx| self.device_objects(&module_id, &ptx))
+            };
             join(host)?;
             Ok([device?, vec![host_object.clone()]].concat())
         })
@@ -122,7 +140,7 @@ impl<'a> Unit<'a> {
         Ok(command)
     }
 
-    fn device_objects(&self, module_id: &str, ptx: &str) -> Result<Vec<PathBuf>> {
+    pub fn device_objects(&self, module_id: &str, ptx: &str) -> Result<Vec<PathBuf>> {
         let isas = &self.driver.options.cpu_isas;
         thread::scope(|scope| {
             let start = |&isa| spawn(scope, move || self.cpu_object(module_id, ptx, isa));
@@ -131,6 +149,13 @@ impl<'a> Unit<'a> {
                 self.assemble("image", &image::llvm_ir(module_id, ptx, isas), self.driver.baseline_isa());
             [image].into_iter().chain(kernels.into_iter().map(join)).collect()
         })
+    }
+
+    fn bitcode_carrier(&self, flags: &[&OsStr]) -> Result<PathBuf> {
+        let bitcode = self.folder.join("device.bc");
+        self.run(Pass::Device, &[&["-c", "-emit-llvm"].map(OsStr::new), flags].concat(), &bitcode)?;
+        let llvm_ir = image::carrier_llvm_ir(&device_link::parcel(&fs::read(bitcode)?));
+        self.assemble("carrier", &llvm_ir, self.driver.baseline_isa())
     }
 
     fn cpu_object(&self, module_id: &str, ptx: &str, isa: Isa) -> Result<PathBuf> {

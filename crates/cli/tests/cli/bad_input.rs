@@ -37,10 +37,10 @@ fn an_unsupported_feature_is_refused_by_name_and_line() {
 }
 
 #[test]
-fn a_device_function_in_another_file_is_refused_by_name_and_line() {
+fn a_device_function_in_another_file_needs_rdc() {
     let sandbox = Sandbox::new();
     sandbox.write("a.cu", "__device__ int elsewhere();\n__global__ void f(int* out) { *out = elsewhere(); }");
-    fails(&mut sandbox.anywarp("cc -dc a.cu"), &["a.cu:2", "elsewhere", "-rdc"]);
+    fails(&mut sandbox.anywarp("cc -c a.cu"), &["a.cu:2", "elsewhere", "-rdc"]);
 }
 
 #[test]

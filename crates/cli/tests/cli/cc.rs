@@ -25,6 +25,35 @@ fn cuda_cpp_and_c_link_through_objects_and_libraries() {
 }
 
 #[test]
+fn relocatable_device_code_shares_functions_and_variables_but_not_statics() {
+    let sandbox = Sandbox::new();
+    let common = "extern __constant__ int base;\nextern __device__ int total;\n__device__ int add(int);\n\
+                  static __device__ int own = OWN;\nstatic __global__ void step() { total = add(own++); }";
+    sandbox.write("common.h", common);
+    let library = "#define OWN 20\n#include \"common.h\"\n__constant__ int base;\n__device__ int total;\n\
+                   __device__ int add(int more) { return total + base + more; }\nvoid other() { step<<<1, 1>>>(); }";
+    sandbox.write("library.cu", library);
+    let main = r#"
+        #define OWN 3
+        #include "common.h"
+        void other();
+        int main() {
+            int value = 500, after = 0;
+            cudaMemcpyToSymbol(base, &value, sizeof value);
+            step<<<1, 1>>>();
+            other();
+            cudaMemcpyFromSymbol(&value, total, sizeof value);
+            cudaMemcpyFromSymbol(&after, own, sizeof after);
+            printf("%d %d", value, after);
+        }"#;
+    sandbox.write("main.cu", main);
+    succeeds(&mut sandbox.anywarp("cc -rdc=true -lib library.cu -o libother.a"));
+    succeeds(&mut sandbox.anywarp("cc -dc main.cu"));
+    succeeds(&mut sandbox.anywarp("cc -dlink main.o -L. -lother -o linked.o"));
+    assert_eq!(succeeds(&mut sandbox.anywarp("cc main.o linked.o -L. -lother -run")), "1023 4");
+}
+
+#[test]
 fn a_shared_library_carries_its_kernels() {
     let sandbox = Sandbox::new();
     sandbox.write("kernel.cpp", KERNEL);

@@ -110,7 +110,10 @@ impl Parser {
         let Invocation { options, rules, .. } = &mut self.invocation;
         match switch {
             Switch::Goal(goal) => self.set_goal(goal, flag)?,
-            Switch::DeviceCompile => self.set_goal(Goal::Objects, flag)?,
+            Switch::DeviceCompile => {
+                options.relocatable = true;
+                self.set_goal(Goal::Objects, flag)?;
+            }
             Switch::Dependencies { instead_of_compiling, user_only } => {
                 options.user_dependencies_only = user_only;
                 rules.while_compiling = !instead_of_compiling;

@@ -51,7 +51,7 @@ impl Parser {
                     .extend(tool_flags(raw).into_iter().flat_map(|flag| ["-Xlinker".into(), flag]));
             }
             Setting::Architecture => value.architectures()?,
-            Setting::Relocatable => drop(value.boolean()?),
+            Setting::Relocatable => options.relocatable = value.boolean()?,
             Setting::FusedMultiplyAdd => options.float.fused_multiply_add = Some(value.boolean()?),
             Setting::FlushToZero => options.float.flush_to_zero = Some(value.boolean()?),
             Setting::PreciseDivision => options.float.precise_division = Some(value.boolean()?),

@@ -1,0 +1,96 @@
+//! Relocatable device code (`-rdc`), in which kernels use functions and variables of other files.
+//!
+//! Such a file's object carries its device code as LLVM bitcode. The final link finds all of that,
+//! has clang join it into one module, and registers every file's kernels and variables as that module's.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
+
+use anywarp_core::cache::Key;
+
+use crate::{Driver, Error, Input, InputKind, Result};
+
+/// Comes before the bitcode's length and the bitcode, so that they can be found in any object or archive format.
+const MARKER: &[u8] = b"\0anywarp relocatable device code\0";
+/// How the name starts of the function through which a file's host code registers itself.
+const REGISTRATION: &[u8] = b"__cudaRegisterLinkedBinary__nv_";
+
+/// What an object carries of a file's bitcode.
+pub fn parcel(bitcode: &[u8]) -> Vec<u8> {
+    [MARKER, &(bitcode.len() as u64).to_le_bytes(), bitcode].concat()
+}
+
+/// What follows each occurrence of `marker`.
+fn after_each<'a>(bytes: &'a [u8], marker: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    memchr::memmem::find_iter(bytes, marker).map(move |at| &bytes[at + marker.len()..])
+}
+
+fn unparcel(rest: &[u8]) -> Option<&[u8]> {
+    let (length, rest) = rest.split_first_chunk()?;
+    rest.get(..u64::from_le_bytes(*length) as usize)
+}
+
+impl Driver<'_> {
+    /// The objects that complete the relocatable device code in `files`, if there is any.
+    pub(crate) fn link_device_code(&self, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (mut modules, mut registrations) = (BTreeSet::new(), BTreeSet::new());
+        for path in files
+            .iter()
+            .filter(|path| path.extension().is_some_and(|it| it == "o" || it == "a" || it == "obj"))
+        {
+            let bytes = fs::read(path).map_err(Error::file("read", path))?;
+            modules.extend(after_each(&bytes, MARKER).filter_map(unparcel).map(Vec::from));
+            for rest in after_each(&bytes, REGISTRATION) {
+                let digits = rest.iter().take_while(|byte| byte.is_ascii_hexdigit());
+                registrations
+                    .insert(REGISTRATION.iter().chain(digits).map(|&byte| char::from(byte)).collect());
+            }
+        }
+        if modules.is_empty() {
+            return Ok(Vec::new());
+        }
+        let folder = self.new_folder()?;
+        let module_id = modules.iter().fold(Key::new("linked"), |key, bitcode| key.with(bitcode)).to_string();
+        let mut flags = Vec::<OsString>::new();
+        for (index, bitcode) in modules.iter().enumerate() {
+            let path = folder.join(format!("{index}.bc"));
+            fs::write(&path, bitcode)?;
+            flags.extend(["-Xclang".into(), "-mlink-bitcode-file".into(), "-Xclang".into(), path.into()]);
+        }
+        let flags: Vec<_> = flags.iter().map(AsRef::as_ref).collect();
+        let empty = Input { path: folder.join("linked.cu"), kind: InputKind::Cuda };
+        fs::write(&empty.path, "")?;
+        let device = self.with_unit(&empty, |unit| unit.device_objects(&module_id, &unit.ptx(&flags)?))?;
+        let host = Input { path: folder.join("registration.cpp"), kind: InputKind::Cpp };
+        fs::write(&host.path, registration_source(&module_id, &registrations))?;
+        Ok([device, self.with_unit(&host, |unit| unit.objects())?].concat())
+    }
+}
+
+/// The files register at priority 101, or on macOS in link order, so `finish` comes after them all.
+fn registration_source(module_id: &str, registrations: &BTreeSet<String>) -> String {
+    let define = |name| {
+        format!(
+            "__attribute__((visibility(\"hidden\"))) void {name}(void (*add)(void**)) {{ add(module()); }}\n"
+        )
+    };
+    let definitions: String = registrations.iter().map(define).collect();
+    format!(
+        r#"extern "C" {{
+void** __cudaRegisterFatBinary(const void*);
+void __cudaRegisterFatBinaryEnd(void**);
+void __cudaUnregisterFatBinary(void**);
+
+static void** module() {{
+    static const struct {{ unsigned magic, version; const char* id; }} wrapper = {{0x466243b1, 1, "{module_id}"}};
+    static void** handle = __cudaRegisterFatBinary(&wrapper);
+    return handle;
+}}
+__attribute__((constructor(102))) static void finish() {{ __cudaRegisterFatBinaryEnd(module()); }}
+__attribute__((destructor(102))) static void unregister() {{ __cudaUnregisterFatBinary(module()); }}
+{definitions}}}
+"#
+    )
+}
