@@ -3,7 +3,7 @@
 //! Such a file's object carries its device code as LLVM bitcode. The final link finds all of that,
 //! has clang join it into one module, and registers every file's kernels and variables as that module's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
@@ -20,6 +20,28 @@ const REGISTRATION: &[u8] = b"__cudaRegisterLinkedBinary__nv_";
 /// What an object carries of a file's bitcode.
 pub fn parcel(bitcode: &[u8]) -> Vec<u8> {
     [MARKER, &(bitcode.len() as u64).to_le_bytes(), bitcode].concat()
+}
+
+/// Clang renames a static variable once it sees host code use it, and leaves the kernels that came
+/// before pointing at the old name, which nothing defines. This points them at the new one.
+pub fn reunite_statics(llvm_ir: &str) -> String {
+    let names = llvm_ir.lines().filter_map(|line| Some(line.strip_prefix('@')?.split_once(" = ")?.0));
+    let renamed: HashMap<_, _> =
+        names.filter_map(|new| Some((new.rsplit_once("__static__")?.0, new))).collect();
+    let is_stale = |line: &str| {
+        line.split_once(" = external ")
+            .is_some_and(|(name, _)| renamed.contains_key(name.trim_start_matches('@')))
+    };
+    let mut result = String::new();
+    for line in llvm_ir.split_inclusive('\n').filter(|line| !is_stale(line)) {
+        let mut pieces = line.split('@');
+        result.extend(pieces.next());
+        for piece in pieces {
+            let (name, rest) = piece.split_at(piece.find([' ', ',', ')', ']', '\n']).unwrap_or(piece.len()));
+            result.extend(["@", renamed.get(name).copied().unwrap_or(name), rest]);
+        }
+    }
+    result
 }
 
 /// What follows each occurrence of `marker`.
