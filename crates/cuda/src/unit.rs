@@ -156,7 +156,14 @@ impl<'a> Unit<'a> {
         self.run(Pass::Device, &[&["-S", "-emit-llvm"].map(OsStr::new), flags].concat(), &text)?;
         fs::write(&text, device_link::reunite_statics(&fs::read_to_string(&text)?))?;
         let mut assemble = self.driver.clang.command();
-        assemble.args(["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx78", "-w", "-c", "-emit-llvm"]);
+        assemble.args([
+            "--target=nvptx64-nvidia-cuda",
+            "-march=sm_80",
+            "--cuda-feature=+ptx78",
+            "-w",
+            "-c",
+            "-emit-llvm",
+        ]);
         self.driver.run(assemble.arg(&text).arg("-o").arg(&bitcode))?;
         let llvm_ir = image::carrier_llvm_ir(&device_link::parcel(&fs::read(bitcode)?));
         self.assemble("carrier", &llvm_ir, self.driver.baseline_isa())

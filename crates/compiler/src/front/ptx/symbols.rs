@@ -213,8 +213,9 @@ impl<'a> Symbols<'a> {
 
     pub fn undefined(&self, name: &str, position: Position) -> Error {
         if self.entities.contains_key(name) {
-            let message =
-                format!("`{name}` is not defined in this module, and device linking is not supported");
+            let message = format!(
+                "`{name}` is not defined; if another CUDA file defines it, compile both with -rdc=true"
+            );
             return self.error(ErrorKind::Unsupported, position, message);
         }
         self.error(ErrorKind::Malformed, position, format!("`{name}` is not declared"))
