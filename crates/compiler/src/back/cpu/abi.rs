@@ -174,4 +174,32 @@ pub enum Request {
     /// Every thread of the block is waiting on memory. Lets other threads run, and does not return
     /// if another block has ended the launch.
     Yield = 8,
+    /// `(mailbox, stride, thread)`: gives non-zero once the warp operation in this thread's
+    /// [`Mailbox`] has its answer. Consecutive threads' mailboxes lie `stride` bytes apart.
+    Meet = 9,
+}
+
+/// How threads that run one at a time take part in a warp operation. It starts their context.
+#[repr(C)]
+pub struct Mailbox {
+    /// Has the bit [`Self::RUNNING`] unless the thread has ended or waits at a barrier.
+    pub state: u32,
+    /// The operation that the thread waits in, or zero.
+    pub op: u32,
+    pub members: u32,
+    /// A shuffle's lane, or the index of a reduction's `BinaryOp`.
+    pub source: u32,
+    pub value: u64,
+    pub answer: u32,
+}
+
+impl Mailbox {
+    pub const RUNNING: u32 = 1;
+
+    pub const SYNC: u32 = 1;
+    pub const ACTIVE_MASK: u32 = 2;
+    pub const BALLOT: u32 = 3;
+    pub const SHUFFLE: u32 = 4;
+    pub const MATCH: u32 = 5;
+    pub const REDUCE: u32 = 6;
 }

@@ -68,8 +68,6 @@ impl Emitter<'_> {
             return terms.push(term);
         };
         *budget -= 1;
-        let constant =
-            || self.shape(inst.args[1]).is_uniform().then(|| self.held(inst.args[1]).bits()).flatten();
         let part = |index: usize, factor: i64| Term {
             value: inst.args[index],
             scale: term.scale.wrapping_mul(factor),
@@ -80,7 +78,7 @@ impl Emitter<'_> {
                 self.expand(part(0, 1), terms, budget);
                 self.expand(part(1, if op == BinaryOp::Add { 1 } else { -1 }), terms, budget);
             }
-            Op::Binary(op @ (BinaryOp::Mul | BinaryOp::Shl)) => match constant() {
+            Op::Binary(op @ (BinaryOp::Mul | BinaryOp::Shl)) => match self.shape(inst.args[1]).constant() {
                 Some(bits) => self.expand(
                     part(0, if op == BinaryOp::Mul { bits as i64 } else { 1 << (bits % 64) }),
                     terms,

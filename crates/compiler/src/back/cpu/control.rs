@@ -42,7 +42,12 @@ impl Emitter<'_> {
     fn block(&mut self, block: &Block) -> Result<()> {
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Inst(inst) => self.inst(inst)?,
+                Stmt::Inst(inst) => {
+                    self.inst(inst)?;
+                    if let Some(scheduler) = self.scheduler.filter(|_| self.plan.takes_turns_at(inst.op)) {
+                        scheduler.let_others_run(self.w);
+                    }
+                }
                 Stmt::If(it) => self.construct(stmt, it.label, |emitter, _| emitter.branch(it))?,
                 Stmt::Loop(it) => {
                     self.construct(stmt, it.label, |emitter, lasts| emitter.repeat(it, lasts))?
@@ -60,8 +65,8 @@ impl Emitter<'_> {
 
     fn suspends(&self, stmt: &Stmt) -> bool {
         match stmt {
-            Stmt::Inst(inst) => inst.op.is_barrier(),
-            Stmt::Loop(it) if self.spin_loops.contains(&it.label) => true,
+            Stmt::Inst(inst) => self.plan.suspends_at(inst.op),
+            Stmt::Loop(it) if self.spin_loops.contains_key(&it.label) => true,
             _ => stmt.blocks().flat_map(|block| &block.stmts).any(|inner| self.suspends(inner)),
         }
     }
@@ -193,7 +198,7 @@ impl Emitter<'_> {
         if let Some(slot) = arrived.filter(|_| lanes_wait) {
             w.proceed_if(w.any(w.get(slot)), self.drain());
         }
-        if self.spin_loops.contains(&it.label) {
+        if self.spin_loops.contains_key(&it.label) {
             match self.scheduler {
                 Some(scheduler) => scheduler.let_others_run(w),
                 None => _ = serve(w, Request::Yield, &[]),

@@ -193,7 +193,7 @@ impl<'f> Analysis<'f> {
             (Builtin::ThreadX | Builtin::ThreadY | Builtin::ThreadZ, Layout::PackedWarps) => Shape::Varying,
             (Builtin::ThreadX, _) => aligned(lanes),
             (Builtin::BlockDimX, Layout::WholeWarps) => aligned(1),
-            (Builtin::Lane, _) => Shape::known(ty, 0..lanes.into()),
+            (Builtin::Lane, _) if lanes > 1 => Shape::known(ty, 0..lanes.into()),
             _ => Shape::uniform(ty),
         }
     }

@@ -6,17 +6,17 @@
 use std::mem::offset_of;
 
 use anywarp_ir::{Builtin, Function, Inst, Label, Op, Service, Space, TrapCause, Type, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::abi::{Launch, Request, Worker};
 use super::control::Target;
 use super::divergence::Divergence;
-use super::kernel::Scheduler;
+use super::scheduler::Scheduler;
 use super::llvm::{I32, I64, Mark, Ty, Val, Writer, join};
 use super::plan::{Layout, Plan};
 use super::program::Program;
 use super::shape::Shape;
-use super::spin::spin_loops;
+use super::spin::{Wait, spin_loops};
 use super::{arithmetic, warp};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,7 +42,7 @@ pub struct Emitter<'a> {
     pub plan: &'a Plan,
     pub function: &'a Function,
     pub divergence: Divergence,
-    pub spin_loops: FxHashSet<Label>,
+    pub spin_loops: FxHashMap<Label, Wait>,
     pub group: Group,
     /// Set in kernels that can suspend a group.
     pub scheduler: Option<&'a Scheduler>,
@@ -210,6 +210,10 @@ impl<'a> Emitter<'a> {
                 Vec::new()
             }
             Op::EndThread => return Err(self.unsupported(inst, "`exit` in a recursive function")),
+            op if op.is_warp_wide() && self.plan.meets_by_mail => {
+                let refusal = || self.unsupported(inst, "a warp operation in a recursive function of this kernel");
+                vec![warp::by_mail(self, self.scheduler.ok_or_else(refusal)?, inst)]
+            }
             op if op.is_warp_wide() => warp::emit(self, inst).into_iter().collect(),
             _ => vec![self.compute(inst)?],
         };
@@ -296,6 +300,7 @@ impl<'a> Emitter<'a> {
             BlockX | BlockY | BlockZ => worker(offset_of!(Worker, block) + 4 * axis),
             BlockDimX | BlockDimY | BlockDimZ => launch_field(w, I32, offset_of!(Launch, block) + 4 * axis),
             GridDimX | GridDimY | GridDimZ => launch_field(w, I32, offset_of!(Launch, grid) + 4 * axis),
+            Lane if self.lanes() == 1 => w.with_int("and", self.group.first, 31),
             Lane => w.ramp(Ty::new(Type::I32, self.lanes()), 1),
             DynamicSharedBytes => launch_field(w, I32, offset_of!(Launch, dynamic_shared_bytes)),
             Processor => worker(offset_of!(Worker, index)),

@@ -48,6 +48,12 @@ impl Writer<'_> {
         self.cast(if element.bits() < a.ty.element.bits() { "trunc" } else { extend }, a, element)
     }
 
+    pub fn zeroed(&self, ty: Ty) -> Slot {
+        let slot = self.slot(ty);
+        self.set(slot, ty.int(0));
+        slot
+    }
+
     pub fn copy(&self, a: Val) -> Val {
         self.def(a.ty, format_args!("bitcast {a} to {}", a.ty))
     }

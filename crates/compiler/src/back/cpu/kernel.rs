@@ -1,70 +1,21 @@
 //! The loops around a kernel's code: over blocks, over rounds between barriers, and over groups.
-//!
-//! A round runs each group from where it stopped to its next barrier or its end. When a round is
-//! over, every thread has reached the barrier or has ended.
 
-use std::cell::RefCell;
 use std::mem::offset_of;
 
 use anywarp_ir::Type;
 
-use super::abi::{Launch, Request, Worker};
-use super::emitter::{Emitter, Group, RUNTIME_PARAMS, launch_field, local_stride, serve, worker_field};
+use super::abi::{Launch, Worker};
+use super::emitter::{Emitter, Group, RUNTIME_PARAMS, launch_field, local_stride, worker_field};
 use super::llvm::{BOOL, I32, I64, Mark, Slot, Ty, Val, Writer};
 use super::plan::{Layout, Plan};
 use super::program::Program;
+use super::scheduler::{Round, Scheduler};
 use super::spin::spin_loops;
+use super::table::CompiledKernel;
 use crate::Result;
 
-/// A group's state is the index of the point at which it goes on, or this.
-const ENDED: i64 = -1;
 /// Vector accesses to interleaved memory may pass its end by less than this.
 const LOCAL_MARGIN: u32 = 64;
-
-pub struct Scheduler {
-    state: Slot,
-    next_group: Mark,
-    resume_points: RefCell<Vec<Mark>>,
-    /// Whether some group of this round stopped at a barrier.
-    at_barrier: Slot,
-    /// Whether some group of this round, and of the last, stopped in a spin loop. That keeps
-    /// barriers closed.
-    spinning: Slot,
-    was_spinning: Slot,
-    /// The votes that have reached the barrier, and those of the barrier that opened last.
-    votes: Slot,
-    tally: Slot,
-}
-
-impl Scheduler {
-    /// Stops the group until the barrier opens. Given votes, returns how many the block cast.
-    pub fn barrier(&self, w: &Writer, votes: Option<Val>) -> Option<Val> {
-        if let Some(votes) = votes {
-            w.set(self.votes, w.add(w.get(self.votes), w.elementwise("ctpop", &[w.mask_bits(votes)])));
-        }
-        let wait = self.suspend(w, self.at_barrier);
-        w.proceed_if(w.not(w.get(self.was_spinning)), wait);
-        votes.map(|_| w.get(self.tally))
-    }
-
-    pub fn let_others_run(&self, w: &Writer) {
-        self.suspend(w, self.spinning);
-    }
-
-    /// Returns the place that stops the group again.
-    fn suspend(&self, w: &Writer, reason: Slot) -> Mark {
-        let (stop, resume) = (w.mark(), w.mark());
-        w.set(self.state, I32.int(self.resume_points.borrow().len() as i64));
-        self.resume_points.borrow_mut().push(resume);
-        w.jump(stop);
-        w.enter(stop);
-        w.set(reason, BOOL.int(1));
-        w.jump(self.next_group);
-        w.enter(resume);
-        w.cross_suspension();
-        stop
-    }
-}
 
 /// Three nested counters, the first of which runs fastest.
 struct Odometer {
@@ -96,30 +47,28 @@ fn launch_size(w: &Writer, offset: usize) -> [Val; 3] {
     [0, 1, 2].map(|axis| launch_field(w, I32, offset + 4 * axis))
 }
 
-/// Defines the function `name`, which is an [`super::abi::KernelFn`]. Returns its context's size.
-pub fn emit_entry(program: &Program, plan: &Plan, name: &str) -> Result<u32> {
-    let w = Writer::new(program.unit);
+/// Defines an [`super::abi::KernelFn`] that runs the first of `plans` to suit the block.
+pub fn emit(program: &Program, plans: &[Plan]) -> Result<CompiledKernel> {
+    let (w, entry) = (Writer::new(program.unit), format!("kernel{}", plans[0].kernel.0));
     let (first, count) = (w.param(I64), w.param(I64));
     let contexts = w.temporary(format_args!("load ptr, {}", worker_field(&w, offset_of!(Worker, context))));
-    let run = |layout: Layout| {
-        let name = format!("{name}.{layout:?}");
+    let mut context_bytes = 0;
+    for plan in plans {
+        let (name, unsuited) = (format!("{entry}.{:?}", plan.style.layout), w.mark());
+        if plan.style.layout == Layout::WholeWarps {
+            let width = launch_field(&w, I32, offset_of!(Launch, block));
+            w.proceed_if(w.compare("eq", w.with_int("and", width, 31), I32.int(0)), unsuited);
+        }
         let args = [w.address_of(format_args!("ptr {contexts}")), first, count];
         w.call(&name, &format!("{RUNTIME_PARAMS}ptr {contexts}, "), &args, &[]);
         w.line("ret void");
-        emit_blocks(program, &plan.with_layout(layout), &name)
-    };
-    let mut context_bytes = 0;
-    if plan.style.layout == Layout::WholeWarps {
-        let (packed, width) = (w.mark(), launch_field(&w, I32, offset_of!(Launch, block)));
-        w.proceed_if(w.compare("eq", w.with_int("and", width, 31), I32.int(0)), packed);
-        context_bytes = run(Layout::WholeWarps)?;
-        w.enter(packed);
-        context_bytes = context_bytes.max(run(Layout::PackedWarps)?);
-    } else {
-        context_bytes += run(Layout::Rows)?;
+        w.enter(unsuited);
+        let groups = plans[0].style.lanes / plan.style.lanes;
+        context_bytes = context_bytes.max(emit_blocks(program, plan, &name)? * groups);
     }
-    w.finish("void", name, RUNTIME_PARAMS, "");
-    Ok(context_bytes)
+    w.line("unreachable");
+    w.finish("void", &entry, RUNTIME_PARAMS, "");
+    Ok(CompiledKernel { plan: plans[0].clone(), entry, context_bytes })
 }
 
 fn emit_blocks(program: &Program, plan: &Plan, name: &str) -> Result<u32> {
@@ -159,8 +108,7 @@ fn emit_blocks(program: &Program, plan: &Plan, name: &str) -> Result<u32> {
 
 fn emit_block(w: &Writer, program: &Program, plan: &Plan, contexts: Val) -> Result<()> {
     let function = &program.module.functions[plan.kernel.index()];
-    let mut suspends = !spin_loops(function).is_empty();
-    function.body.for_each_inst(&mut |inst| suspends |= inst.op.is_barrier());
+    let suspends = !spin_loops(function).is_empty() || super::has_inst(function, |op| plan.suspends_at(op));
 
     let (lanes, one) = (plan.style.lanes, I32.int(1));
     let mut size = launch_size(w, offset_of!(Launch, block));
@@ -169,15 +117,8 @@ fn emit_block(w: &Writer, program: &Program, plan: &Plan, contexts: Val) -> Resu
     }
     let groups = Odometer::new(w, size);
     groups.set(w, [I32.int(0); 3]);
-    let zeroed = |ty: Ty| {
-        let slot = w.slot(ty);
-        w.set(slot, ty.int(0));
-        slot
-    };
-    let (context_offset, has_started) = (zeroed(I64), zeroed(BOOL));
-    let [at_barrier, spinning, was_spinning] = [BOOL; 3].map(zeroed);
-    let [votes, tally] = [I32; 2].map(zeroed);
-    let (group_head, dispatch, start, next_group) = (w.mark(), w.mark(), w.mark(), w.mark());
+    let (context_offset, has_started, round) = (w.zeroed(I64), w.zeroed(BOOL), Round::new(w));
+    let (group_head, dispatch, next_group) = (w.mark(), w.mark(), w.mark());
     w.jump(group_head);
 
     w.enter(group_head);
@@ -191,76 +132,45 @@ fn emit_block(w: &Writer, program: &Program, plan: &Plan, contexts: Val) -> Resu
         _ => w.compare("slt", lane, w.splat(w.binary("sub", size[0], thread[0]), lanes)),
     };
     let offset = w.get(context_offset);
-    let (local, reserved) = if plan.style.interleaves_local {
-        (
-            w.add(contexts, offset),
-            if plan.local_bytes > 0 { plan.local_bytes * lanes + LOCAL_MARGIN } else { 0 },
-        )
+    w.open_context(format_args!("getelementptr inbounds i8, ptr %contexts, {offset}"));
+    let scheduler = suspends.then(|| Scheduler::new(w, round, next_group));
+    let local = if plan.style.interleaves_local {
+        let bytes = if plan.local_bytes > 0 { plan.local_bytes * lanes + LOCAL_MARGIN } else { 0 };
+        w.with_int("add", w.add(contexts, offset), w.reserve_context(bytes).into())
     } else {
         // Groups that run to their end one after the other can all use the same memory.
         let skipped = if suspends { w.binary("mul", first, local_stride(w, plan)) } else { I32.int(0) };
         let all = w.def(I64, format_args!("load i64, {}", worker_field(w, offset_of!(Worker, local))));
-        (w.add(all, w.resize(skipped, Type::I64, false)), 0)
+        w.add(all, w.resize(skipped, Type::I64, false))
     };
-    w.open_context(format_args!("getelementptr inbounds i8, ptr %contexts, {offset}"), reserved);
-    let scheduler = suspends.then(|| {
-        let (state, resume_points) = (w.context_slot(I32), RefCell::default());
-        Scheduler { state, next_group, resume_points, at_barrier, spinning, was_spinning, votes, tally }
-    });
-    w.branch(w.get(has_started), dispatch, start);
+    if suspends {
+        w.proceed_if(w.not(w.get(has_started)), dispatch);
+    }
 
-    w.enter(start);
     w.cross_suspension();
-    let mut emitter =
-        Emitter::new(w, program, plan, function, Group { local, frame: I32.int(0), first, thread }, mask);
+    if let Some(scheduler) = scheduler.as_ref().filter(|_| plan.meets_by_mail) {
+        scheduler.clear_mailbox(w);
+    }
+    let group = Group { local, frame: I32.int(0), first, thread };
+    let mut emitter = Emitter::new(w, program, plan, function, group, mask);
     emitter.scheduler = scheduler.as_ref();
     emitter.body()?;
-    let mut cases = String::new();
-    if let Some(scheduler) = &scheduler {
-        w.set(scheduler.state, I32.int(ENDED));
-        cases.extend(
-            scheduler
-                .resume_points
-                .borrow()
-                .iter()
-                .enumerate()
-                .map(|(index, mark)| format!("i32 {index}, {mark} ")),
-        );
-    }
+    let Some(scheduler) = &scheduler else {
+        groups.advance(w, lanes, group_head);
+        return Ok(());
+    };
+    scheduler.end_group(w);
     w.jump(next_group);
     w.enter(dispatch);
-    let state = scheduler.as_ref().map_or(I32.int(ENDED), |scheduler| w.get(scheduler.state));
-    w.line(format_args!("switch {state}, {next_group} [{cases}]"));
+    scheduler.resume(w);
 
     w.enter(next_group);
-    if suspends {
-        w.set(context_offset, w.with_int("add", offset, w.context_bytes().into()));
-    }
+    let stride = I64.int(w.context_bytes().into());
+    w.set(round.stride, stride);
+    w.set(context_offset, w.add(offset, stride));
     groups.advance(w, lanes, group_head);
-    if let Some(scheduler) = &scheduler {
-        w.set(context_offset, I64.int(0));
-        w.set(has_started, BOOL.int(1));
-        end_round(w, scheduler, group_head);
-    }
+    w.set(context_offset, I64.int(0));
+    w.set(has_started, BOOL.int(1));
+    round.end(w, group_head);
     Ok(())
-}
-
-/// Starts another round at `again`, unless every group has ended.
-fn end_round(w: &Writer, scheduler: &Scheduler, again: Mark) {
-    let Scheduler { at_barrier, spinning, was_spinning, votes, tally, .. } = *scheduler;
-    let (waits, spins) = (w.get(at_barrier), w.get(spinning));
-    w.set(at_barrier, BOOL.int(0));
-    w.set(spinning, BOOL.int(0));
-    w.set(was_spinning, spins);
-    let hold = || {
-        serve(w, Request::Yield, &[]);
-        Vec::new()
-    };
-    let open_barrier = || {
-        w.set(tally, w.get(votes));
-        w.set(votes, I32.int(0));
-        Vec::new()
-    };
-    w.choose(spins, hold, open_barrier);
-    w.proceed_if(w.not(w.binary("or", waits, spins)), again);
 }

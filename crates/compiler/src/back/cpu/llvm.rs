@@ -343,10 +343,17 @@ impl<'u> Writer<'u> {
         value
     }
 
-    /// Defines `%context`, whose first `reserved` bytes the caller keeps.
-    pub fn open_context(&self, pointer: impl Display, reserved: u32) {
+    pub fn open_context(&self, pointer: impl Display) {
         self.line(format_args!("%context = {pointer}"));
-        self.context.set((self.lines.borrow().len() - 1, reserved));
+        self.context.set((self.lines.borrow().len() - 1, 0));
+    }
+
+    /// Sets whole cache lines of the context aside, and gives their offset.
+    pub fn reserve_context(&self, bytes: u32) -> u32 {
+        let (line, taken) = self.context.get();
+        let offset = if bytes > 0 { self.context_bytes() } else { taken };
+        self.context.set((line, offset + bytes));
+        offset
     }
 
     pub fn context_bytes(&self) -> u32 {

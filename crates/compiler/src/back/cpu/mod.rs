@@ -2,7 +2,7 @@
 //!
 //! Where the target differs from the IR:
 //! - Threads run in groups of up to 32, in lockstep under a mask ([`control`]).
-//! - A block's groups take turns on one core, switching at barriers and in spin loops ([`kernel`]).
+//! - A block's groups take turns on one core, switching at barriers and in spin loops ([`scheduler`]).
 //! - Generic addresses are host addresses.
 
 pub mod abi;
@@ -15,9 +15,11 @@ mod emitter;
 mod instructions;
 mod kernel;
 mod llvm;
+mod lockstep;
 mod memory;
 mod plan;
 mod program;
+mod scheduler;
 mod shape;
 mod spin;
 mod table;
@@ -29,8 +31,7 @@ use anywarp_ir::{Exit, Function, Module, Op, Values};
 use self::abi::Isa;
 use self::plan::Plan;
 use self::program::Program;
-use self::table::CompiledKernel;
-use crate::passes::call_graph::kernels;
+use crate::passes::call_graph::{CallGraph, kernels};
 use crate::passes::rewrite::rewrite;
 use crate::{Result, front, passes};
 
@@ -42,28 +43,32 @@ pub fn compile(ptx: &str, isa: Isa, symbol: &str) -> Result<String> {
 /// Like [`compile`], for a module that is already in the IR.
 pub fn emit(mut module: Module, isa: Isa, symbol: &str) -> Result<String> {
     lower(&mut module)?;
+    let mut plans = plan_kernels(&module, isa)?;
+    if plans.iter().flatten().any(|plan| plan.meets_by_mail) {
+        passes::inline(&mut module, |function| has_inst(function, Op::is_warp_wide))?;
+        plans = plan_kernels(&module, isa)?;
+    }
     let unit = llvm::Unit::new(isa);
     let program = Program::new(&module, &unit);
-    let compile_kernel = |id: anywarp_ir::FunctionId| {
-        let plan = Plan::new(&module, &program.graph, id, isa)?;
-        let entry = format!("kernel{}", id.0);
-        let context_bytes = kernel::emit_entry(&program, &plan, &entry)?;
-        Ok(CompiledKernel { plan, entry, context_bytes })
-    };
-    let compiled = kernels(&module).into_iter().map(compile_kernel).collect::<Result<Vec<_>>>()?;
+    let compiled = plans.iter().map(|plans| kernel::emit(&program, plans)).collect::<Result<Vec<_>>>()?;
     program.emit_called_functions()?;
     table::emit(&program, &compiled, symbol);
     Ok(unit.finish())
+}
+
+fn plan_kernels(module: &Module, isa: Isa) -> Result<Vec<Vec<Plan>>> {
+    let graph = CallGraph::new(module);
+    kernels(module).into_iter().map(|kernel| Plan::variants(module, &graph, kernel, isa)).collect()
 }
 
 /// Runs the passes that leave only what the emitter knows.
 pub fn lower(module: &mut Module) -> Result<()> {
     module.functions.iter_mut().for_each(passes::clean_up);
     passes::resolve_function_pointers(module);
-    passes::expand::expand(
-        module,
-        |function, inst| matches!(inst.op, Op::Math(math) if arithmetic::is_native(math, function.type_of(inst.results[0]))),
-    );
+    passes::expand::expand(module, |function, inst| match inst.op {
+        Op::Math(math) => arithmetic::is_native(math, function.type_of(inst.results[0])),
+        _ => false,
+    });
     for function in &mut module.functions {
         passes::widen_narrow_floats(function);
         passes::clean_up(function);
@@ -86,7 +91,11 @@ pub fn lower(module: &mut Module) -> Result<()> {
 
 /// Only a kernel's own code can suspend a group or end its threads.
 fn needs_kernel_frame(function: &Function) -> bool {
-    let mut needs = !spin::spin_loops(function).is_empty();
-    function.body.for_each_inst(&mut |inst| needs |= inst.op.is_barrier() || inst.op == Op::EndThread);
-    needs
+    !spin::spin_loops(function).is_empty() || has_inst(function, |op| op.is_barrier() || op == Op::EndThread)
+}
+
+fn has_inst(function: &Function, matches: impl Fn(Op) -> bool) -> bool {
+    let mut found = false;
+    function.body.for_each_inst(&mut |inst| found |= matches(inst.op));
+    found
 }

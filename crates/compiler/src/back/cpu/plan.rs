@@ -1,10 +1,12 @@
 //! Decides how a kernel's threads map to lanes, and where its memory lies.
 
-use anywarp_ir::{Builtin, FunctionId, GlobalId, Module, Op, Space, Stmt};
+use anywarp_ir::{Access, Builtin, FunctionId, GlobalId, Module, Op, Space, Stmt};
 use rustc_hash::FxHashMap;
 
 use super::abi::{Isa, MAX_LANES};
-use super::spin::spin_loops;
+use super::divergence::Divergence;
+use super::lockstep::parted_lanes_meet;
+use super::spin::{Wait, spin_loops};
 use crate::passes::call_graph::CallGraph;
 use crate::{Error, ErrorKind, Result};
 
@@ -46,10 +48,13 @@ pub struct Plan {
     pub static_shared_bytes: u32,
     pub local_bytes: u32,
     pub is_recursive: bool,
+    /// Each group is one thread, so warp operations go through [`super::abi::Mailbox`]es.
+    pub meets_by_mail: bool,
 }
 
 impl Plan {
-    pub fn new(module: &Module, graph: &CallGraph, kernel: FunctionId, isa: Isa) -> Result<Plan> {
+    /// The forms in which a kernel is compiled. The last one suits any block.
+    pub fn variants(module: &Module, graph: &CallGraph, kernel: FunctionId, isa: Isa) -> Result<Vec<Plan>> {
         let functions = graph.reachable([kernel]);
         let usage = Usage::of(module, &functions);
         let too_large = |what: &str, bytes: u64, limit: u64| {
@@ -100,21 +105,42 @@ impl Plan {
         let (lanes, layout) = usage.grouping(isa);
         let interleaves_local = !usage.local_escapes && !is_recursive && local_bytes <= MAX_INTERLEAVED_BYTES;
         let style = Style { lanes, layout, interleaves_local, frame_align };
-        Ok(Plan { kernel, style, shared_offsets, static_shared_bytes, local_bytes, is_recursive })
+        let fast = Plan { kernel, style, shared_offsets, static_shared_bytes, local_bytes, is_recursive, meets_by_mail: false };
+        let regrouped = |lanes, layout| Plan {
+            style: Style { lanes, layout, ..style },
+            meets_by_mail: lanes == 1 && usage.has_warp_ops,
+            ..fast.clone()
+        };
+        let function = &module.functions[kernel.index()];
+        let checked = |plan: Plan| match parted_lanes_meet(function, &Divergence::new(function, &plan)) {
+            true => regrouped(1, Layout::Rows),
+            false => plan,
+        };
+        let first = checked(regrouped(lanes, layout));
+        let second = (first.style.layout == Layout::WholeWarps).then(|| checked(regrouped(lanes, Layout::PackedWarps)));
+        Ok([first].into_iter().chain(second).collect())
     }
 
-    pub fn with_layout(&self, layout: Layout) -> Plan {
-        Plan { style: Style { layout, ..self.style }, ..self.clone() }
+    /// Whether threads that run one at a time must keep step here, as the lanes of a warp would.
+    pub fn takes_turns_at(&self, op: Op) -> bool {
+        let is_signal = |access: Access| access.volatile && access.space == Space::Shared;
+        self.style.lanes == 1 && matches!(op, Op::Load(access) | Op::Store(access) if is_signal(access))
+    }
+
+    pub fn suspends_at(&self, op: Op) -> bool {
+        op.is_barrier() || self.meets_by_mail && op.is_warp_wide() || self.takes_turns_at(op)
     }
 }
 
 #[derive(Default)]
 struct Usage {
     shared: Vec<GlobalId>,
-    sees_warps: bool,
+    has_warp_ops: bool,
+    reads_lane: bool,
     /// Code from before `__syncwarp` passes data within a warp through volatile shared memory.
     assumes_lockstep: bool,
-    spins: bool,
+    /// The most demanding kind of spin loop.
+    wait: Option<Wait>,
     reads_thread_y: bool,
     local_escapes: bool,
     most_carried: usize,
@@ -124,17 +150,16 @@ impl Usage {
     fn of(module: &Module, functions: &[FunctionId]) -> Usage {
         let mut usage = Usage::default();
         for function in functions.iter().map(|id| &module.functions[id.index()]) {
-            usage.spins |= !spin_loops(function).is_empty();
+            usage.wait = usage.wait.max(spin_loops(function).into_values().max());
             function.body.for_each_inst(&mut |inst| match inst.op {
                 Op::GlobalAddress(id) if module.globals[id.index()].space == Space::Shared => {
                     usage.shared.push(id)
                 }
-                Op::Builtin(Builtin::Lane) => usage.sees_warps = true,
+                Op::Builtin(Builtin::Lane) => usage.reads_lane = true,
                 Op::Builtin(Builtin::ThreadY) => usage.reads_thread_y = true,
                 Op::Store(access) => usage.assumes_lockstep |= access.volatile,
-                Op::ToGeneric(Space::Local) => usage.local_escapes = true,
-                Op::Atomic(_, Space::Local) => usage.local_escapes = true,
-                op => usage.sees_warps |= op.is_warp_wide(),
+                Op::ToGeneric(Space::Local) | Op::Atomic(_, Space::Local) => usage.local_escapes = true,
+                op => usage.has_warp_ops |= op.is_warp_wide(),
             });
             function.body.for_each_block(&mut |block| {
                 for stmt in &block.stmts {
@@ -150,12 +175,13 @@ impl Usage {
     }
 
     fn grouping(&self, isa: Isa) -> (u32, Layout) {
-        if self.sees_warps || self.assumes_lockstep && !self.spins {
-            return (MAX_LANES, Layout::WholeWarps);
-        }
-        if self.spins {
-            // A lane that holds a lock must get to release it while its neighbours wait.
+        // A lane that holds a lock must get to release it while its neighbours wait. Kernels that
+        // use warps and poll a flag wait for other warps.
+        if self.wait == Some(Wait::Lock) || self.wait.is_some() && !self.has_warp_ops {
             return (1, Layout::Rows);
+        }
+        if self.has_warp_ops || self.reads_lane || self.assumes_lockstep {
+            return (MAX_LANES, Layout::WholeWarps);
         }
         // Two registers for each value hide the latency of dependent instructions.
         let widest = match isa {

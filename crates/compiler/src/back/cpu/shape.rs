@@ -112,6 +112,10 @@ impl Shape {
         self.pattern().is_some_and(Pattern::is_uniform)
     }
 
+    pub fn constant(&self) -> Option<u64> {
+        self.pattern()?.constant()
+    }
+
     /// The shape of a value that is one of the two in all lanes alike.
     pub fn join(&self, other: &Shape) -> Shape {
         self.pattern()

@@ -3,12 +3,20 @@
 //! Such a loop has to let the block's other threads run, or it would never end.
 
 use anywarp_ir::{AtomicOp, Block, Function, Inst, Label, Op, Stmt, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// For a value that another thread writes.
+    Flag,
+    /// For the turn to write a value.
+    Lock,
+}
 
 /// The loops whose course depends on polling a location, with operands that stay the same.
 ///
 /// A compare-and-swap retry is not among them: it tries a new value each round, and always ends.
-pub fn spin_loops(function: &Function) -> FxHashSet<Label> {
+pub fn spin_loops(function: &Function) -> FxHashMap<Label, Wait> {
     let mut zeros = FxHashSet::default();
     let mut has_polls = false;
     function.body.for_each_inst(&mut |inst| {
@@ -17,15 +25,15 @@ pub fn spin_loops(function: &Function) -> FxHashSet<Label> {
         }
         has_polls |= polls(inst, &zeros);
     });
-    let mut found = FxHashSet::default();
+    let mut found = FxHashMap::default();
     if has_polls {
         function.body.for_each_block(&mut |block| {
             for stmt in &block.stmts {
                 if let Stmt::Loop(it) = stmt {
                     let changing = it.params.iter().copied().collect();
-                    let mut scan = Scan { zeros: &zeros, changing, polled: FxHashSet::default() };
+                    let mut scan = Scan { zeros: &zeros, changing, polled: FxHashSet::default(), wait: Wait::Flag };
                     if scan.branches_on_poll(&it.body) {
-                        found.insert(it.label);
+                        found.insert(it.label, scan.wait);
                     }
                 }
             }
@@ -49,6 +57,7 @@ struct Scan<'a> {
     /// Values that depend on the loop's parameters or on a poll.
     changing: FxHashSet<Value>,
     polled: FxHashSet<Value>,
+    wait: Wait,
 }
 
 impl Scan<'_> {
@@ -57,7 +66,12 @@ impl Scan<'_> {
             let changes = stmt.args().iter().any(|arg| self.changing.contains(arg));
             let mut is_polled = stmt.args().iter().any(|arg| self.polled.contains(arg));
             match stmt {
-                Stmt::Inst(inst) => is_polled |= !changes && polls(inst, self.zeros),
+                Stmt::Inst(inst) if !changes && polls(inst, self.zeros) => {
+                    is_polled = true;
+                    if matches!(inst.op, Op::Atomic(op, _) if op != AtomicOp::Add) {
+                        self.wait = Wait::Lock;
+                    }
+                }
                 Stmt::If(_) if is_polled => return true,
                 _ => {
                     if let Stmt::Loop(inner) = stmt {

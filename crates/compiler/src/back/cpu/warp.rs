@@ -1,8 +1,9 @@
-//! Operations across a warp, which is one group of 32 lanes in any kernel that has them.
+//! Operations across a warp.
 
 use anywarp_ir::{BinaryOp, Inst, Op, Type};
 
-use super::abi::Isa;
+use super::abi::{Isa, Mailbox};
+use super::scheduler::Scheduler;
 use super::arithmetic::{binary, extremum_name};
 use super::emitter::Emitter;
 use super::llvm::{I32, Ty, Val, Writer};
@@ -10,6 +11,7 @@ use super::llvm::{I32, Ty, Val, Writer};
 const LANES: u32 = 32;
 const WORDS: Ty = Ty { element: Type::I32, lanes: LANES };
 
+/// The operation for a group that is a warp.
 pub fn emit(emitter: &Emitter, inst: &Inst) -> Option<Val> {
     let (w, mask) = (emitter.w, emitter.mask);
     let value = || emitter.vector(inst.args[0]);
@@ -26,6 +28,25 @@ pub fn emit(emitter: &Emitter, inst: &Inst) -> Option<Val> {
         // The lanes are in step already.
         _ => return None,
     })
+}
+
+/// The operation for a thread that runs on its own.
+pub fn by_mail(emitter: &Emitter, scheduler: &Scheduler, inst: &Inst) -> Val {
+    let (w, zero) = (emitter.w, I32.int(0));
+    let scalar = |&arg| w.extract(emitter.vector(arg), zero);
+    let args: Vec<Val> = inst.args.iter().map(scalar).collect();
+    let value = w.cast("bitcast", *args.first().unwrap_or(&zero), args.first().map_or(Type::I32, |arg| arg.ty.element.as_int()));
+    let (op, source) = match inst.op {
+        Op::ActiveMask => (Mailbox::ACTIVE_MASK, zero),
+        Op::Shuffle => (Mailbox::SHUFFLE, args[1]),
+        Op::MatchAny => (Mailbox::MATCH, zero),
+        Op::WarpReduce(op) => (Mailbox::REDUCE, I32.int(op as i64)),
+        Op::Ballot => (Mailbox::BALLOT, zero),
+        _ => (Mailbox::SYNC, zero),
+    };
+    let request = [I32.int(op.into()), *args.last().unwrap_or(&zero), source, w.resize(value, Type::I64, false)];
+    let answer = scheduler.meet(w, request, emitter.group.first);
+    inst.results.first().map_or(answer, |&result| w.cast("bitcast", answer, emitter.held_type(result).element))
 }
 
 fn shuffle(emitter: &Emitter, inst: &Inst) -> Val {

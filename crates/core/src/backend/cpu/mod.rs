@@ -10,6 +10,7 @@ mod heap;
 mod host;
 mod kernel;
 mod mapping;
+mod meeting;
 mod memory;
 mod module;
 mod output;

@@ -8,7 +8,7 @@ use anywarp_compiler::back::cpu::abi::{Request, Worker};
 
 use super::fault::{Stop, Text};
 use super::runner::Call;
-use super::{output, printf};
+use super::{meeting, output, printf};
 use crate::raw::Limit;
 
 const PRINTF: u32 = Request::Printf as u32;
@@ -20,6 +20,7 @@ const BAD_FUNCTION_POINTER: u32 = Request::BadFunctionPointer as u32;
 const STACK_OVERFLOW: u32 = Request::StackOverflow as u32;
 const NANOSECONDS: u32 = Request::Nanoseconds as u32;
 const YIELD: u32 = Request::Yield as u32;
+const MEET: u32 = Request::Meet as u32;
 
 /// [`Worker::serve`].
 pub unsafe extern "C" fn serve(worker: *mut Worker, request: u32, a: u64, b: u64, c: u64, d: u64) -> u64 {
@@ -62,6 +63,11 @@ unsafe fn answer(call: &Call<'_>, request: u32, [a, b, c, d]: [u64; 4]) -> Resul
             call.seat.call_for_help();
             std::thread::yield_now();
             Ok(0)
+        }
+        MEET => {
+            let threads = call.grid.launch.block.iter().product::<u32>();
+            // SAFETY: the request names a mailbox among the block's.
+            Ok(unsafe { meeting::meet(a, b, c, threads.into()) }.into())
         }
         _ => Err(Stop::UnknownRequest(request)),
     }
