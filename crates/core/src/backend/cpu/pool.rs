@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use crate::sync::lock;
 
 /// Shorter jobs finish before a spinning worker could do them any good.
-const WORTH_SHARING: Duration = Duration::from_micros(4);
+const WORTH_SHARING: Duration = Duration::from_micros(6);
 /// Shorter jobs wake one sleeper at most, as each costs the leader some microseconds.
 const WORTH_WAKING_ALL: Duration = Duration::from_micros(100);
 /// Shorter chunks spend too much of their time on the shared counter.
@@ -109,7 +109,7 @@ impl Pool {
             let _ = body(0..count, &Seat { index: 0, leader: None });
             return None;
         }
-        let longest = (count / (2 * u64::from(self.threads))).max(1);
+        let longest = (count / u64::from(self.threads)).max(1);
         let shortest_chunk = ((SHORTEST_CHUNK.as_nanos() as f32 / item_nanos) as u64).clamp(1, longest);
         let job = Job { next: Padded::default(), count, shortest_chunk, body };
         let leader = Leader { pool: self, job: &job, help: Cell::new(Help::None) };
@@ -143,7 +143,9 @@ impl Pool {
             // SAFETY: the leader keeps the job alive while any helper is counted.
             let job = unsafe { &*self.job.load(Relaxed) };
             let seat = Seat { index, leader: None };
-            while job.run_chunk(job.shared_chunk(self.threads), &seat).is_some() {}
+            while let Some(chunk) = job.claim(job.shared_chunk(self.threads)) {
+                job.run(chunk, &seat);
+            }
             if state.fetch_sub(1, SeqCst) & (OPEN | HELPERS) == 1 {
                 self.waiting_leader.wake(Help::All);
             }
@@ -158,17 +160,16 @@ impl Job<'_> {
         (left / (4 * u64::from(threads))).max(self.shortest_chunk)
     }
 
-    /// Runs up to `items` items, and gives how many, or nothing at the job's end.
-    fn run_chunk(&self, items: u64, seat: &Seat<'_>) -> Option<u64> {
+    /// Takes up to `items` items, or nothing at the job's end.
+    fn claim(&self, items: u64) -> Option<Range<u64>> {
         let first = self.next.0.fetch_add(items, Relaxed);
-        if first >= self.count {
-            return None;
-        }
-        let end = self.count.min(first + items);
-        if (self.body)(first..end, seat).is_break() {
+        (first < self.count).then(|| first..self.count.min(first + items))
+    }
+
+    fn run(&self, chunk: Range<u64>, seat: &Seat<'_>) {
+        if (self.body)(chunk, seat).is_break() {
             self.next.0.store(self.count, Relaxed);
         }
-        Some(end - first)
     }
 }
 
@@ -183,21 +184,24 @@ impl Leader<'_> {
     fn lead(&self, mut wanted: Help) -> Option<f32> {
         let seat = Seat { index: 0, leader: Some(self) };
         self.recruit(wanted);
-        let start = Instant::now();
-        let mut done = 0;
+        // Only time in the body counts: the cost of sharing would make a short job look worth sharing.
+        let (mut done, mut busy) = (0, Duration::ZERO);
         loop {
             let shared = self.job.shared_chunk(self.pool.threads);
             // Alone, chunks grow instead, to look at the clock only a few times.
             let items = if wanted == Help::None { shared.max(3 * done) } else { shared };
-            let Some(ran) = self.job.run_chunk(items, &seat) else { break };
-            done += ran;
+            let Some(chunk) = self.job.claim(items) else { break };
+            done += chunk.end - chunk.start;
+            let start = Instant::now();
+            self.job.run(chunk, &seat);
+            busy += start.elapsed();
             if self.help.get() < Help::All && self.job.next.0.load(Relaxed) < self.job.count {
-                let so_far = Help::for_work(start.elapsed());
+                let so_far = Help::for_work(busy);
                 wanted = if so_far > wanted { so_far } else { wanted };
                 self.recruit(wanted);
             }
         }
-        (done > 0).then(|| start.elapsed().as_nanos() as f32 / done as f32)
+        (done > 0).then(|| busy.as_nanos() as f32 / done as f32)
     }
 
     /// Does nothing while another job has the pool.
