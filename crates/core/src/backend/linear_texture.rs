@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use anywarp_compiler::texture::{self, Descriptor};
+use anywarp_compiler::texture::Descriptor;
 
 use super::open;
 use crate::raw::{
-    self, AddressMode, Allocation, ArrayShape, Backend, ChannelKind, Extent, Filter, MemoryKind, Place,
-    Region, Sampler, TexelFormat, TextureSource, downcast,
+    self, Allocation, ArrayShape, Backend, Extent, Filter, MemoryKind, Place, Region, Sampler, TexelFormat,
+    TextureSource, downcast,
 };
 use crate::{Device, Error, Result};
 
@@ -150,17 +150,8 @@ fn describe_sampling(format: TexelFormat, sampler: &Sampler) -> Descriptor {
     Descriptor {
         channels: format.channels as u32,
         channel_bits: format.channel_bytes as u32 * 8,
-        channel_kind: match format.kind {
-            ChannelKind::Signed => texture::ChannelKind::Signed,
-            ChannelKind::Unsigned => texture::ChannelKind::Unsigned,
-            ChannelKind::Float => texture::ChannelKind::Float,
-        },
-        address_modes: sampler.address_modes.map(|mode| match mode {
-            AddressMode::Wrap => texture::AddressMode::Wrap,
-            AddressMode::Clamp => texture::AddressMode::Clamp,
-            AddressMode::Mirror => texture::AddressMode::Mirror,
-            AddressMode::Border => texture::AddressMode::Border,
-        }),
+        channel_kind: format.kind,
+        address_modes: sampler.address_modes,
         linear_filter: (sampler.filter == Filter::Linear).into(),
         normalized_read: sampler.normalized_values.into(),
         normalized_coordinates: sampler.normalized_coordinates.into(),

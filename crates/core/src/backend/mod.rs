@@ -2,7 +2,7 @@
 
 mod cpu;
 mod cuda;
-mod launch_check;
+pub mod launch_check;
 mod library;
 mod linear_texture;
 mod sticky;

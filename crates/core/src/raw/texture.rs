@@ -3,14 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Error, Result};
+pub use anywarp_compiler::texture::{AddressMode, ChannelKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChannelKind {
-    Signed,
-    Unsigned,
-    Float,
-}
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TexelFormat {
@@ -91,16 +86,6 @@ impl TextureSource {
             TextureSource::Array(array) => array.shape().format,
         }
     }
-}
-
-/// Numbered as in CUDA.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AddressMode {
-    #[default]
-    Wrap = 0,
-    Clamp = 1,
-    Mirror = 2,
-    Border = 3,
 }
 
 /// Numbered as in CUDA.

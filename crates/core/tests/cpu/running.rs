@@ -103,3 +103,25 @@ fn large_arrays_start_in_different_cache_sets_and_count_as_used() -> Result<()> 
     // SAFETY: both were just allocated.
     unsafe { backend.free(first).and(backend.free(second)) }
 }
+
+#[test]
+fn kernels_round_to_nearest_whatever_the_host_has_set() -> Result<()> {
+    unsafe extern "C" {
+        safe fn fegetround() -> i32;
+        fn fesetround(mode: i32) -> i32;
+    }
+    const TO_NEAREST: i32 = 0;
+    const UPWARD: i32 = if cfg!(target_arch = "x86_64") { 0x800 } else { 0x40_0000 };
+    let _device = device();
+    let sum = AtomicU64::new(0);
+    // SAFETY: the mode is put back at once, and nothing in between depends on it.
+    let afterwards = unsafe {
+        fesetround(UPWARD);
+        launch(LaunchConfig::new(1, 1), &|_| {
+            sum.store((std::hint::black_box(1.0f64) + 1e-30).to_bits(), SeqCst)
+        })?;
+        (fegetround(), fesetround(TO_NEAREST)).0
+    };
+    assert_eq!((f64::from_bits(sum.into_inner()), afterwards), (1.0, UPWARD));
+    Ok(())
+}

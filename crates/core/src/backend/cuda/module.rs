@@ -124,10 +124,8 @@ impl Module {
                 let bytes = variable.size as usize;
                 binding.check_size(bytes)?;
                 // SAFETY: the caller keeps the memory valid.
-                bound.insert(
-                    variable.name.clone(),
-                    Variable { address: unsafe { image.map(binding) }?, bytes },
-                );
+                let address = unsafe { image.map(binding) }?;
+                bound.insert(variable.name.clone(), Variable { address, bytes });
             }
         }
         image.compile(if bound.is_empty() { ptx } else { bind_variables(&ptx, &bound) })?;
