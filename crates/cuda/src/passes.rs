@@ -103,7 +103,8 @@ pub fn flags(pass: Pass, kind: InputKind, options: &Options, headers: &Path) -> 
 
     let mut add_path = |flag: &str, path: &Path| flags.extend([flag.into(), path.into()]);
     if kind == InputKind::Cuda {
-        add_path("-include", &headers.join("cuda_runtime.h"));
+        // Found by search, so that it counts as a system header.
+        add_path("-include", "cuda_runtime.h".as_ref());
     }
     add_path("-isystem", headers);
     for (flag, folders) in [("-I", &options.include_folders), ("-isystem", &options.system_folders)] {
