@@ -42,6 +42,7 @@ fn unknown_features_are_refused_by_name() {
         assert_refused(&items, ErrorKind::Unsupported, mention);
     }
     assert_refused(".address_size 32", ErrorKind::Unsupported, "address size");
+    assert_refused(".func f(.param .b8 rest[]);", ErrorKind::Unsupported, "`rest`");
     assert_refused(".global .texref t;", ErrorKind::Unsupported, "`.texref`");
     assert_refused(".global .u8 a[2] = {0xFF(a), 0xFF00(a)};", ErrorKind::Unsupported, "part of an address");
 }

@@ -217,9 +217,8 @@ impl<'a> Flow<'a> {
 
     /// Jumps to `targets[index]` by halving `range`, which keeps large tables shallow.
     fn search(&mut self, index: Var, targets: &[usize], range: Range<usize>) {
-        let first = targets[range.start];
-        if targets[range.clone()].iter().all(|&target| target == first) {
-            return self.end(Jump::To(first));
+        if range.len() == 1 {
+            return self.end(Jump::To(targets[range.start]));
         }
         let (middle, upper) = (range.start.midpoint(range.end), self.new_label());
         self.jump_if(self.b.get(index).ge_u(middle as i64), upper);

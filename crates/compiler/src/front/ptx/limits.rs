@@ -2,6 +2,8 @@
 
 /// The length of the text.
 pub const MAX_SOURCE_BYTES: usize = 256 << 20;
+/// The declarations, statements and operands in the text, together.
+pub const MAX_NODES: usize = 1 << 24;
 /// The depth of braces, brackets, array dimensions and constant expressions.
 pub const MAX_NESTING: usize = 64;
 /// The modifiers on one instruction.

@@ -46,6 +46,7 @@ impl<'s> Parser<'s> {
     }
 
     fn statement(&mut self, partial: &mut PartialBody<'s>, scope: u32) -> Result<()> {
+        self.count_node()?;
         let position = Position { ptx_line: self.line(), source: self.source };
         match self.token {
             Token::Symbol("{") => return self.nested(|parser| parser.scope(partial, scope)),

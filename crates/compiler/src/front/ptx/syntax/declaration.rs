@@ -55,6 +55,9 @@ impl<'s> Parser<'s> {
             if !is_passable || param.count.is_some() {
                 return Err(parser.malformed(format!("`{}` cannot be a parameter", param.name)));
             }
+            if param.size == 0 {
+                return Err(parser.unsupported(format_args!("the unsized parameter `{}`", param.name)));
+            }
             end = end.next_multiple_of(param.align.into()) + param.size;
             if end > MAX_PARAM_BYTES {
                 return Err(
@@ -118,6 +121,7 @@ impl<'s> Parser<'s> {
     }
 
     fn declarator(&mut self, mut variable: Variable<'s>) -> Result<Variable<'s>> {
+        self.count_node()?;
         variable.name = self.word()?;
         let is_register = variable.storage == Storage::Register;
         if self.eat("<") {

@@ -92,6 +92,7 @@ impl<'s> Parser<'s> {
     }
 
     fn single_operand(&mut self, names: &Names<'s>) -> Result<Operand<'s>> {
+        self.count_node()?;
         if self.eat("[") {
             return self.operands(names, "]").map(Operand::Address);
         }

@@ -2,7 +2,7 @@
 
 use super::lexer::{Lexer, Token};
 use super::{PTX_FILE, SourceLine};
-use crate::front::ptx::limits::MAX_NESTING;
+use crate::front::ptx::limits::{MAX_NESTING, MAX_NODES};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Parser<'s> {
@@ -10,6 +10,7 @@ pub struct Parser<'s> {
     /// The next token.
     pub token: Token<'s>,
     depth: usize,
+    nodes: usize,
     /// What the latest `.loc` in this function says.
     pub source: Option<SourceLine>,
     pub initializer_bytes: u64,
@@ -19,7 +20,7 @@ impl<'s> Parser<'s> {
     pub fn new(text: &'s str) -> Self {
         let mut lexer = Lexer::new(text);
         let token = lexer.next_token();
-        Parser { lexer, token, depth: 0, source: None, initializer_bytes: 0 }
+        Parser { lexer, token, depth: 0, nodes: 0, source: None, initializer_bytes: 0 }
     }
 
     pub fn line(&self) -> u32 {
@@ -92,6 +93,15 @@ impl<'s> Parser<'s> {
         let result = parse(self);
         self.depth -= 1;
         result
+    }
+
+    /// Counts a node of the tree, which can be a hundred times larger than its text.
+    pub fn count_node(&mut self) -> Result<()> {
+        self.nodes += 1;
+        if self.nodes > MAX_NODES {
+            return Err(self.too_large(format!("there are more than {MAX_NODES} statements and operands")));
+        }
+        Ok(())
     }
 
     /// Skips to just after the brace that closes the next one.

@@ -57,6 +57,7 @@ impl<'s> Parser<'s> {
     }
 
     fn item(&mut self, module: &mut Module<'s>, bodies: Bodies) -> Result<()> {
+        self.count_node()?;
         let mut is_extern = false;
         while let Token::Dotted(linkage @ ("extern" | "visible" | "weak" | "common")) = self.token {
             is_extern |= linkage == "extern";
