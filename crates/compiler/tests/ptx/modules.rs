@@ -123,3 +123,13 @@ fn dynamic_shared_memory_alone_has_no_size() {
         module.globals[1].name != module.globals[0].name && module.globals[1].name != module.globals[2].name
     );
 }
+
+#[test]
+fn reserved_shared_memory_is_cleared_for_each_block() {
+    let module = parse(
+        ".entry k() { .reg .b32 at, old; .reg .pred dirty; mov.u32 at, %reserved_smem_offset_1;
+         atom.shared.exch.b32 old, [at+284], 1; setp.ne.u32 dirty, old, 0; @dirty trap; }",
+    );
+    let mut interpreter = Interpreter::new(&module);
+    assert_eq!([0, 1].map(|_| interpreter.run_kernel(FunctionId(0), &[])), [Ok(()), Ok(())]);
+}

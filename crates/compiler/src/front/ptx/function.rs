@@ -5,12 +5,11 @@ use std::ops::Range;
 use anywarp_ir::{Builder, Expr, Function, Op, TrapCause, Type, Var};
 
 use super::context::Context;
-use super::instructions::{self, counted_barrier};
 use super::limits::MAX_VALUES;
 use super::locals::{Locals, word_types};
 use super::symbols::Symbols;
 use super::syntax::{self, Body, Labeled, Local, Operand, Position, Signature, Statement};
-use super::{calls, interface};
+use super::{calls, instructions, interface, reserved_shared};
 use crate::cfg::{self, BasicBlock, Cfg, Jump};
 use crate::{ErrorKind, Result};
 
@@ -18,13 +17,13 @@ use crate::{ErrorKind, Result};
 pub struct Lowering<'a> {
     symbols: &'a Symbols<'a>,
     values: usize,
-    callees_count_arrivals: bool,
+    callees_use_reserved: bool,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(module: &syntax::Module, symbols: &'a Symbols<'a>) -> Self {
         let mut callees = module.functions.iter().filter(|it| !it.is_kernel).flat_map(|it| &it.body);
-        Lowering { symbols, values: 0, callees_count_arrivals: callees.any(counted_barrier::is_used_in) }
+        Lowering { symbols, values: 0, callees_use_reserved: callees.any(reserved_shared::is_used_in) }
     }
 
     /// `user` is the first place that needs the function.
@@ -57,8 +56,8 @@ impl<'a> Lowering<'a> {
                 let words = word_types(param).into_iter().map(|ty| b.param(ty));
                 locals.write_words(Local { declaration, number: 0 }, words);
             }
-        } else if self.callees_count_arrivals || counted_barrier::is_used_in(body) {
-            counted_barrier::initialize(b, symbols);
+        } else if self.callees_use_reserved || reserved_shared::is_used_in(body) {
+            reserved_shared::initialize(b, symbols);
         }
         let mut flow = Flow::new(b, body);
         let is_target = branch_targets(body);

@@ -13,6 +13,7 @@ mod locals;
 mod matrix;
 mod operands;
 mod register_types;
+mod reserved_shared;
 mod shared_call;
 mod special_registers;
 mod symbols;

@@ -3,6 +3,7 @@
 use anywarp_ir::{Builder, Builtin, Expr, Type};
 
 use super::context::Context;
+use super::reserved_shared::{self, SCRATCH_OFFSET, SCRATCH_REGISTER};
 use super::syntax::Name;
 use crate::Result;
 
@@ -47,6 +48,9 @@ pub fn read<'a>(cx: &Context<'a>, name: &Name) -> Result<Expr<'a>> {
         }
         (None, Some(0..3)) if name.text == "%cluster_ctaid" => Some(cx.b.int(Type::I32, 0)),
         (None, Some(0..3)) if name.text == "%cluster_nctaid" => Some(cx.b.int(Type::I32, 1)),
+        (None, None) if name.text == SCRATCH_REGISTER => {
+            Some(reserved_shared::address(cx.b, cx.symbols) + SCRATCH_OFFSET)
+        }
         (None, None) if name.suffix.is_empty() => scalar(cx.b, name.text),
         _ => None,
     };

@@ -23,8 +23,8 @@ pub struct Symbols<'a> {
     file_indices: FxHashMap<u32, u32>,
     files: Vec<String>,
     growing: RefCell<Growing>,
-    /// The shared variable behind barriers that count threads, once a kernel needs it.
-    pub barrier_state: OnceCell<GlobalId>,
+    /// The variable of [`super::reserved_shared`], once a kernel needs it.
+    pub reserved_shared: OnceCell<GlobalId>,
 }
 
 /// What lowering a function can add to.
@@ -51,7 +51,7 @@ impl<'a> Symbols<'a> {
             file_indices: module.files.keys().copied().zip(1..).collect(),
             files: std::iter::once(PTX_FILE.to_owned()).chain(module.files.values().cloned()).collect(),
             growing: RefCell::default(),
-            barrier_state: OnceCell::new(),
+            reserved_shared: OnceCell::new(),
         };
         let is_defined = |it: &&Variable| !it.is_extern || it.storage == Storage::Memory(Space::Shared);
         let variables: Vec<_> = module.variables.iter().filter(is_defined).collect();

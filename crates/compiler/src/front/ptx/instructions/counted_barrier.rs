@@ -3,53 +3,19 @@
 //! Each of a block's barriers has two words. The first holds the arrivals, the true predicates
 //! and the round; the second, the true predicates of the round that ended last.
 
-use anywarp_ir::{
-    Access, AtomicOp, BinaryOp, Builder, Builtin, Expr, FenceScope, Global, Op, Space, Type, UnaryOp,
-};
+use anywarp_ir::{Access, AtomicOp, BinaryOp, Builtin, Expr, FenceScope, Op, Space, Type, UnaryOp};
 
 use super::warp::lowest_lane;
 use crate::front::ptx::context::Context;
+use crate::front::ptx::reserved_shared;
 use crate::front::ptx::special_registers::{block_threads, linear_thread};
-use crate::front::ptx::symbols::Symbols;
-use crate::front::ptx::syntax::Body;
 
 const BARRIERS: i64 = 16;
-const STRIDE: i64 = 8;
+const STRIDE: i64 = reserved_shared::SCRATCH_OFFSET / BARRIERS;
 const TRUES_SHIFT: i64 = 12;
 const ROUND_SHIFT: i64 = 24;
 const FIELD: i64 = (1 << TRUES_SHIFT) - 1;
 const POLLED: Access = Access { space: Space::Shared, volatile: true };
-
-pub fn is_used_in(body: &Body) -> bool {
-    body.instructions().any(|instruction| {
-        let uncounted_operands = if instruction.modifiers.contains(&"red") { 3 } else { 1 };
-        matches!(instruction.opcode, "bar" | "barrier") && instruction.operands.len() > uncounted_operands
-    })
-}
-
-fn state<'a>(b: &'a Builder, symbols: &Symbols) -> Expr<'a> {
-    let id = *symbols.barrier_state.get_or_init(|| {
-        let (name, size) = ("__anywarp_barriers".to_owned(), (BARRIERS * STRIDE) as u64);
-        symbols.add_global(Global {
-            name,
-            space: Space::Shared,
-            size,
-            align: 8,
-            init: Vec::new(),
-            relocations: Vec::new(),
-        })
-    });
-    b.op(Op::GlobalAddress(id), &[], Type::I64)
-}
-
-/// Clears the barriers at the start of a kernel, as shared memory starts with any contents.
-pub fn initialize(b: &Builder, symbols: &Symbols) {
-    b.if_(linear_thread(b).eq(0), || {
-        let (state, zero) = (state(b, symbols), b.int(Type::I32, 0));
-        (0..BARRIERS).for_each(|number| b.store(Space::Shared, state + number * STRIDE, zero));
-    });
-    b.effect(Op::Barrier, &[]);
-}
 
 pub struct Arrival<'a> {
     address: Expr<'a>,
@@ -66,7 +32,8 @@ impl<'a> Arrival<'a> {
         is_aligned: bool,
     ) -> Self {
         let b = cx.b;
-        let address = state(b, cx.symbols) + ((number & (BARRIERS - 1)) * STRIDE).cast_u(Type::I64);
+        let address =
+            reserved_shared::address(b, cx.symbols) + ((number & (BARRIERS - 1)) * STRIDE).cast_u(Type::I64);
         let active = b.op(Op::ActiveMask, &[], Type::I32);
         let leader = lowest_lane(active);
         // A warp counts as 32 threads, however many it has.

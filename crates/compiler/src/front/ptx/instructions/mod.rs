@@ -5,7 +5,7 @@ mod barrier;
 mod bit_fields;
 mod compare;
 mod convert;
-pub mod counted_barrier;
+mod counted_barrier;
 mod float;
 mod integer;
 mod logic;
