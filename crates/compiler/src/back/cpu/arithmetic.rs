@@ -169,6 +169,9 @@ fn every_lane() -> Val {
 }
 
 fn float_extremum(w: &Writer, is_max: bool, a: Val, b: Val) -> Val {
+    // Processors skip only a quiet NaN, and GPUs a signalling one too.
+    let a = w.select(w.compare("uno", a, a), b, a);
+    let b = w.select(w.compare("uno", b, b), a, b);
     let range = |args: &[Val]| {
         let (choice, current_rounding) = (I32.int(4 | i64::from(is_max)), I32.int(4));
         let args = [args[0], args[1], choice, args[0], every_lane(), current_rounding];
