@@ -54,9 +54,7 @@
 #ifdef __CUDA__
 #include "device_launch_parameters.h"
 #include "anywarp/managed.h"
-#if __has_include("anywarp/texture_fetch.h")
 #include "anywarp/texture_fetch.h"
-#endif
 #endif
 
 #endif
