@@ -99,7 +99,12 @@ impl Program {
             let name = shadow.name.to_str().ok()?;
             let variable = interface.variables.iter().find(|variable| variable.name == name)?;
             let (host, bytes) = (shadow.address as *mut u8, variable.size as usize);
-            (variable.align as usize >= MANAGED_ALIGN).then_some(Binding { name, host, bytes, initialize })
+            (variable.is_managed || variable.align as usize >= MANAGED_ALIGN).then_some(Binding {
+                name,
+                host,
+                bytes,
+                initialize,
+            })
         });
         Ok(managed.collect())
     }
