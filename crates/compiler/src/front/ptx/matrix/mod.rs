@@ -113,7 +113,10 @@ fn call_multiply(
     }
     // D holds as many elements as C.
     let results = (multiply.d.register(), used[2] * multiply.c.per_register() / multiply.d.per_register());
-    let results = cx.symbols.call_shared(&cx.mnemonic(), &args, results, |builder, params| {
+    // The layouts of `wmma` factors matter only to their loads.
+    let name = cx.mnemonic();
+    let name = if cx.opcode() == "wmma" { name.replace(".row", "").replace(".col", "") } else { name };
+    let results = cx.symbols.call_shared(&name, &args, results, |builder, params| {
         let (a, rest) = params.split_at(used[0]);
         let (b, c) = rest.split_at(used[1]);
         build(builder, [a, b, c])

@@ -118,7 +118,7 @@ fn look_up<'b>(symbols: &Symbols, method: Method, geometry: Geometry, params: &[
     };
     let lookup = || match *coordinates {
         [x, y, z] if geometry.is_cube => Lookup::in_cube(texture, layer, [x, y, z]),
-        _ => Lookup::new(texture, layer, coordinates, offsets),
+        _ => Lookup::new(texture, geometry.is_layered.then_some(layer), coordinates, offsets),
     };
     match method {
         Method::Fetch => {

@@ -80,14 +80,20 @@ pub fn clamp_layer<'b>(layer: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
 }
 
 impl<'b> Lookup<'b> {
-    pub fn new(texture: Object<'b>, layer: Expr<'b>, coordinates: &[Expr<'b>], offsets: &[Expr<'b>]) -> Self {
+    pub fn new(
+        texture: Object<'b>,
+        layer: Option<Expr<'b>>,
+        coordinates: &[Expr<'b>],
+        offsets: &[Expr<'b>],
+    ) -> Self {
+        let zero = offsets[0].constant(0);
         let normalized = texture.normalized_coordinates().ne(0);
-        // A line is sampled as a plane at y = 0, so a border above it takes half the weight.
-        let y = (coordinates.len() == 1).then(|| (coordinates[0].constant(0.0), layer.constant(0)));
+        // A line without layers is sampled as a plane at y = 0, so a border above it takes half the weight.
+        let y = (coordinates.len() == 1 && layer.is_none()).then(|| (coordinates[0].constant(0.0), zero));
         let axes = coordinates.iter().copied().zip(offsets.iter().copied()).chain(y).enumerate();
         let axes =
             axes.map(|(axis, (at, offset))| Axis::new(texture, axis, at, offset, normalized)).collect();
-        Lookup { texture, axes, slice: clamp_layer(layer, texture.size(2)) }
+        Lookup { texture, axes, slice: layer.map_or(zero, |layer| clamp_layer(layer, texture.size(2))) }
     }
 
     /// The point where a direction from the centre meets a cube's faces: +x, -x, +y, -y, +z, -z.
@@ -154,7 +160,7 @@ impl<'b> Lookup<'b> {
     }
 }
 
-/// The weight of each corner of a square or cube, with x changing fastest.
+/// The weight of each corner of a line, square or cube, with x changing fastest.
 ///
 /// NVIDIA's GPUs round these to eight bits as well: they split the whole along z, then x, then y.
 fn corner_weights<'b>(fractions: &[Expr<'b>]) -> Vec<Expr<'b>> {
@@ -162,6 +168,9 @@ fn corner_weights<'b>(fractions: &[Expr<'b>]) -> Vec<Expr<'b>> {
         let far = to_steps(whole * fraction);
         [whole - far, far]
     };
+    if let &[x] = fractions {
+        return vec![1.0 - x, x];
+    }
     let planes = fractions.get(2).map_or_else(|| vec![fractions[0].constant(1.0)], |&z| vec![1.0 - z, z]);
     let corners = planes.into_iter().flat_map(|plane| {
         let [left, right] = split(plane, fractions[0]);
