@@ -60,13 +60,6 @@ impl In<c_char> {
     }
 }
 
-impl In<usize> {
-    /// For an argument that is sometimes an `int`.
-    pub fn first_half(self) -> In<i32> {
-        In(self.0.cast())
-    }
-}
-
 /// A pointer to where a call leaves a result.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -102,16 +95,15 @@ impl<T: Copy> Out<T> {
         }
     }
 
+    /// The member of a union that starts `offset` bytes in. Any bits must make a valid `Part`.
+    pub fn part<Part>(self, offset: usize) -> Out<Part> {
+        assert!(offset + size_of::<Part>() <= size_of::<T>());
+        Out(if self.is_null() { std::ptr::null_mut() } else { self.0.wrapping_byte_add(offset).cast() })
+    }
+
     /// What is there now, for arguments that go both ways.
     pub fn get(self) -> Result<T> {
         In(self.0).get()
-    }
-}
-
-impl Out<usize> {
-    /// For an argument that is sometimes an `int`.
-    pub fn first_half(self) -> Out<i32> {
-        Out(self.0.cast())
     }
 }
 

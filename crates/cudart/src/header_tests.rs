@@ -24,6 +24,7 @@ const LAYOUTS: &[Layout] = &[
     device::DeviceProp::LAYOUT,
     graph::AllocParams::LAYOUT,
     graph::InstantiateParams::LAYOUT,
+    graph::NodeParams::LAYOUT,
     graph::UpdateInfo::LAYOUT,
     kernel::ExtendedConfig::LAYOUT,
     kernel::FuncAttributes::LAYOUT,

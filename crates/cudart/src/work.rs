@@ -18,6 +18,29 @@ c_struct! {
     }
 }
 
+/// `cudaGraphNodeType`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NodeType {
+    Kernel = 0,
+    Memcpy = 1,
+    Memset = 2,
+    Host = 3,
+    Graph = 4,
+    Empty = 5,
+    WaitEvent = 6,
+    EventRecord = 7,
+    MemAlloc = 10,
+    MemFree = 11,
+}
+
+impl NodeType {
+    pub fn from_number(number: i32) -> Option<NodeType> {
+        use NodeType::*;
+        let all = [Kernel, Memcpy, Memset, Host, Graph, Empty, WaitEvent, EventRecord, MemAlloc, MemFree];
+        all.into_iter().find(|&node_type| node_type as i32 == number)
+    }
+}
+
 #[derive(Clone)]
 pub enum Work {
     Empty,
@@ -64,18 +87,17 @@ impl Work {
         }
     }
 
-    /// The `cudaGraphNodeType` of a node that does this.
-    pub fn node_type(&self) -> i32 {
+    pub fn node_type(&self) -> NodeType {
         match self {
-            Work::Launch(_) => 0,
-            Work::Copy(_) => 1,
-            Work::Fill(_) => 2,
-            Work::Host(_) => 3,
-            Work::Empty => 5,
-            Work::Wait(_) => 6,
-            Work::Record(_) => 7,
-            Work::Allocate(_) => 10,
-            Work::Free(_) => 11,
+            Work::Launch(_) => NodeType::Kernel,
+            Work::Copy(_) => NodeType::Memcpy,
+            Work::Fill(_) => NodeType::Memset,
+            Work::Host(_) => NodeType::Host,
+            Work::Empty => NodeType::Empty,
+            Work::Wait(_) => NodeType::WaitEvent,
+            Work::Record(_) => NodeType::EventRecord,
+            Work::Allocate(_) => NodeType::MemAlloc,
+            Work::Free(_) => NodeType::MemFree,
         }
     }
 }

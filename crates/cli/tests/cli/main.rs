@@ -3,5 +3,6 @@
 mod bad_input;
 mod cc;
 mod run;
+mod runtime;
 mod sandbox;
 mod set_up;

@@ -115,6 +115,48 @@ typedef struct cudaMemAllocNodeParams {
     void* dptr;
 } cudaMemAllocNodeParams;
 
+typedef cudaKernelNodeParams cudaKernelNodeParamsV2;
+typedef cudaMemsetParams cudaMemsetParamsV2;
+typedef cudaHostNodeParams cudaHostNodeParamsV2;
+typedef cudaMemAllocNodeParams cudaMemAllocNodeParamsV2;
+
+typedef struct cudaMemcpyNodeParams {
+    int flags;
+    int reserved[3];
+    cudaMemcpy3DParms copyParams;
+} cudaMemcpyNodeParams;
+
+typedef struct cudaChildGraphNodeParams {
+    cudaGraph_t graph;
+} cudaChildGraphNodeParams;
+
+typedef struct cudaEventRecordNodeParams {
+    cudaEvent_t event;
+} cudaEventRecordNodeParams, cudaEventWaitNodeParams;
+
+typedef struct cudaMemFreeNodeParams {
+    void* dptr;
+} cudaMemFreeNodeParams;
+
+/* A node of any type. */
+typedef struct cudaGraphNodeParams {
+    cudaGraphNodeType type;
+    int reserved0[3];
+    __extension__ union {
+        long long reserved1[29];
+        cudaKernelNodeParams kernel;
+        cudaMemcpyNodeParams memcpy;
+        cudaMemsetParams memset;
+        cudaHostNodeParams host;
+        cudaChildGraphNodeParams graph;
+        cudaEventWaitNodeParams eventWait;
+        cudaEventRecordNodeParams eventRecord;
+        cudaMemAllocNodeParams alloc;
+        cudaMemFreeNodeParams free;
+    };
+    long long reserved2;
+} cudaGraphNodeParams;
+
 typedef struct cudaGraphEdgeData {
     unsigned char from_port;
     unsigned char to_port;

@@ -207,6 +207,18 @@ inline cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t bytes, int d
 inline cudaError_t cudaMemAdvise(const void* pointer, size_t bytes, cudaMemoryAdvise advice, int device) {
     return cudaMemAdvise(pointer, bytes, advice, __anywarpLocation(device));
 }
+inline cudaError_t cudaMemPrefetchAsync_v2(const void* pointer, size_t bytes, cudaMemLocation location,
+                                           unsigned int flags, cudaStream_t stream = 0) {
+    return cudaMemPrefetchAsync(pointer, bytes, location, flags, stream);
+}
+inline cudaError_t cudaMemAdvise_v2(const void* pointer, size_t bytes, cudaMemoryAdvise advice,
+                                    cudaMemLocation location) {
+    return cudaMemAdvise(pointer, bytes, advice, location);
+}
+inline cudaError_t cudaGraphAddNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                    size_t count, cudaGraphNodeParams* params) {
+    return cudaGraphAddNode(node, graph, after, 0, count, params);
+}
 inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph, cudaGraphNode_t* errorNode,
                                         char* log, size_t logSize) {
     if (errorNode) *errorNode = 0;

@@ -17,6 +17,8 @@ ANYWARP_LACKS(cudaBindTexture, "texture references, which CUDA 12 removed: use c
 ANYWARP_LACKS(cudaBindTexture2D, "texture references, which CUDA 12 removed: use cudaCreateTextureObject")
 ANYWARP_LACKS(cudaBindTextureToArray, "texture references, which CUDA 12 removed: use cudaCreateTextureObject")
 ANYWARP_LACKS(cudaGraphConditionalHandleCreate, "conditional graph nodes")
+ANYWARP_LACKS(cudaUserObjectCreate, "user objects for graphs")
+ANYWARP_LACKS(cudaMemcpyBatchAsync, "batched copies: call cudaMemcpyAsync for each")
 ANYWARP_LACKS(cudaOccupancyMaxActiveClusters, "thread block clusters")
 ANYWARP_LACKS(cudaOccupancyMaxPotentialClusterSize, "thread block clusters")
 ANYWARP_LACKS(cudaGetDriverEntryPoint, "driver API")

@@ -12,7 +12,7 @@ use crate::ffi::{Out, c_struct};
 use crate::handle::Handle;
 use crate::stream::stream;
 use crate::sync::lock;
-use crate::work::Work;
+use crate::work::{NodeType, Work};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
 const UPLOAD: u64 = 2;
@@ -38,7 +38,7 @@ c_struct! {
 struct Step {
     /// The node in the graph that was instantiated.
     node: Handle,
-    node_type: i32,
+    node_type: NodeType,
     /// Earlier steps, by index.
     after: Vec<usize>,
     /// Several for a child graph.
@@ -197,9 +197,9 @@ extern "C" fn cudaGraphExecUpdate(handle: Handle, graph: Handle, info: Out<Updat
     })
 }
 
-/// Only kernels, copies and fills can be switched off.
 fn switch(step: &mut Step) -> Result<&mut bool> {
-    valid(step.node_type <= 2).map(|()| &mut step.is_enabled)
+    valid(matches!(step.node_type, NodeType::Kernel | NodeType::Memcpy | NodeType::Memset))
+        .map(|()| &mut step.is_enabled)
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in the order captures, graphs, memory.
 
+mod any_node;
 mod capture;
 mod capture_api;
 mod exec;
@@ -17,6 +18,7 @@ pub use capture::{Captures, Mark};
 pub use exec::Exec;
 #[cfg(test)]
 pub use {
+    any_node::NodeParams,
     exec::{InstantiateParams, UpdateInfo},
     nodes::AllocParams,
 };
@@ -26,9 +28,7 @@ use crate::error::{Error, Result, valid};
 use crate::ffi::Address;
 use crate::handle::Handle;
 use crate::sync::lock;
-use crate::work::Work;
-
-const CHILD_NODE_TYPE: i32 = 4;
+use crate::work::{NodeType, Work};
 
 #[derive(Clone)]
 enum Action {
@@ -38,10 +38,10 @@ enum Action {
 }
 
 impl Action {
-    fn node_type(&self) -> i32 {
+    fn node_type(&self) -> NodeType {
         match self {
             Action::Do(work) => work.node_type(),
-            Action::Child(_) => CHILD_NODE_TYPE,
+            Action::Child(_) => NodeType::Graph,
         }
     }
 }

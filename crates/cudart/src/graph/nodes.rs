@@ -20,17 +20,33 @@ c_struct! {
     }
 }
 
-fn checked(work: Work) -> Result<Action> {
+pub fn checked(work: Work) -> Result<Action> {
     work.check().map(|()| Action::Do(work))
 }
 
-fn add(out: Out<Handle>, graph: Handle, after: &[Handle], work: Work) -> Result {
+pub fn add(out: Out<Handle>, graph: Handle, after: &[Handle], work: Work) -> Result {
     let action = checked(work)?;
     out.set_with(|| graphs().add(graph, after, action))
 }
 
+/// The node gets its own copy of `child`.
+pub fn add_child(out: Out<Handle>, graph: Handle, after: &[Handle], child: Handle) -> Result {
+    let mut graphs = graphs();
+    valid(!out.is_null()).and(graphs.check_members(graph, after))?;
+    let own = graphs.duplicate(child, true)?;
+    out.set(graphs.add(graph, after, Action::Child(own))?)
+}
+
+pub fn add_allocation(out: Out<Handle>, graph: Handle, after: &[Handle], params: Out<AllocParams>) -> Result {
+    let asked = params.get()?;
+    asked.pool_props.check()?;
+    let scratch = Scratch::new(asked.bytesize)?;
+    add(out, graph, after, Work::Allocate(scratch.clone()))?;
+    params.set(AllocParams { dptr: scratch.pointer(), ..asked })
+}
+
 /// A node keeps its type.
-fn replace(node: Handle, work: Work) -> Result {
+pub fn replace(node: Handle, work: Work) -> Result {
     let (action, mut graphs) = (checked(work)?, graphs());
     let node = graphs.node(node)?;
     valid(node.action.node_type() == action.node_type()).map(|()| node.action = action)
@@ -326,14 +342,7 @@ extern "C" fn cudaGraphAddChildGraphNode(
     count: usize,
     child: Handle,
 ) -> Result {
-    api(|| {
-        let (mut graphs, after) = (graphs(), after.slice(count)?);
-        graphs.check_members(graph, after)?;
-        out.set_with(|| {
-            let own = graphs.duplicate(child, true)?;
-            graphs.add(graph, after, Action::Child(own))
-        })
-    })
+    api(|| add_child(out, graph, after.slice(count)?, child))
 }
 
 #[unsafe(no_mangle)]
@@ -357,13 +366,7 @@ extern "C" fn cudaGraphAddMemAllocNode(
     count: usize,
     params: Out<AllocParams>,
 ) -> Result {
-    api(|| {
-        let asked = params.get()?;
-        asked.pool_props.check()?;
-        let scratch = Scratch::new(asked.bytesize)?;
-        add(out, graph, after.slice(count)?, Work::Allocate(scratch.clone()))?;
-        params.set(AllocParams { dptr: scratch.pointer(), ..asked })
-    })
+    api(|| add_allocation(out, graph, after.slice(count)?, params))
 }
 
 #[unsafe(no_mangle)]

@@ -93,7 +93,7 @@ extern "C" fn cudaGraphGetEdges(
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGraphNodeGetType(node: Handle, out: Out<i32>) -> Result {
-    api(|| out.set(graphs().node(node)?.action.node_type()))
+    api(|| out.set(graphs().node(node)?.action.node_type() as i32))
 }
 
 #[unsafe(no_mangle)]

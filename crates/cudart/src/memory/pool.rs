@@ -262,12 +262,12 @@ const USED_HIGH: usize = 8;
 
 /// The value of a reuse policy is an `int`; the others are 64 bits wide.
 #[unsafe(no_mangle)]
-extern "C" fn cudaMemPoolSetAttribute(handle: Handle, attribute: u32, value: In<usize>) -> Result {
+extern "C" fn cudaMemPoolSetAttribute(handle: Handle, attribute: u32, value: Out<usize>) -> Result {
     api(|| {
         let pool = pool(handle)?;
         let state = &mut *lock(&pool.state);
         match attribute as usize {
-            policy @ 1..=3 => state.policy_is_off[policy - 1] = value.first_half().get()? == 0,
+            policy @ 1..=3 => state.policy_is_off[policy - 1] = value.part::<i32>(0).get()? == 0,
             RELEASE_THRESHOLD => state.release_threshold = value.get()?,
             RESERVED_HIGH if value.get()? == 0 => state.reserved.high = state.reserved.now,
             USED_HIGH if value.get()? == 0 => state.used.high = state.used.now,
@@ -283,7 +283,7 @@ extern "C" fn cudaMemPoolGetAttribute(handle: Handle, attribute: u32, value: Out
         let pool = pool(handle)?;
         let state = lock(&pool.state);
         value.set(match attribute as usize {
-            policy @ 1..=3 => return value.first_half().set((!state.policy_is_off[policy - 1]).into()),
+            policy @ 1..=3 => return value.part::<i32>(0).set((!state.policy_is_off[policy - 1]).into()),
             RELEASE_THRESHOLD => state.release_threshold,
             RESERVED_NOW => state.reserved.now,
             RESERVED_HIGH => state.reserved.high,
