@@ -39,12 +39,11 @@ pub fn guarded<T: Send>(compile: impl FnOnce() -> Result<T> + Send) -> Result<T>
             format!("the compiler failed ({cause}); please report this as a bug"),
         )
     };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, compile);
-        thread.map_err(|error| internal(&error.to_string()))?.join().unwrap_or_else(|panic| {
-            let text =
-                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(internal(text.unwrap_or("no message")))
-        })
+    let outcome =
+        crate::big_stack::run(STACK_BYTES, compile).map_err(|error| internal(&error.to_string()))?;
+    outcome.unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(internal(text.unwrap_or("no message")))
     })
 }
