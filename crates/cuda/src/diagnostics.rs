@@ -44,11 +44,8 @@ impl Diagnostics {
             include_chain.clear();
         }
         for headline in added {
-            if let Some(feature) = missing_feature(&headline) {
-                let note = format!("note: this needs {feature}, which anywarp does not provide\n");
-                if self.headlines.insert(note.clone()) {
-                    self.text += &note;
-                }
+            if let Some(note) = explanation(&headline).filter(|note| self.headlines.insert(note.clone())) {
+                self.text += &format!("note: {note}\n");
             }
             self.headlines.insert(headline);
         }
@@ -106,13 +103,17 @@ fn is_tally(line: &str) -> bool {
 }
 
 /// Names what clang's error is really about, where its own words do not.
-fn missing_feature(headline: &str) -> Option<&'static str> {
+fn explanation(headline: &str) -> Option<String> {
     let says = |words| headline.contains(words);
+    let lacking = |feature| format!("this needs {feature}, which anywarp does not provide");
     if says("reference to __global__ function") && !says("in __host__ function") || says("kernel launch from")
     {
-        return Some("dynamic parallelism (launching kernels from device code)");
+        return Some(lacking("dynamic parallelism (launching kernels from device code)"));
     }
-    toolkit::product_of(headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")?)
+    match headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")? {
+        "omp.h" => Some("install clang's OpenMP library: libomp-19-dev on Debian, for clang 19".into()),
+        header => toolkit::product_of(header).map(lacking),
+    }
 }
 
 fn without_color(line: &str) -> String {
