@@ -42,8 +42,12 @@ __ANYWARP_DEVICE float __frsqrt_rn(float x) { return float(1.0 / __builtin_sqrt(
             return __nvvm_##t##2##i##_rn(__builtin_elementwise_trunc(x));                  \
         return __nvvm_##t##2##i##_##ptx(x);                                                \
     }
-#define __ANYWARP_FROM_INTEGER(T, t, I, name, i, mode, ptx) \
-    __ANYWARP_DEVICE T __##name##2##T##_##mode(I x) { return __nvvm_##i##2##t##_##ptx(x); }
+// LLVM rounds an integer to nearest when asked to round it toward zero, so that one goes by sign.
+#define __ANYWARP_FROM_INTEGER(T, t, I, name, i, mode, ptx)                                        \
+    __ANYWARP_DEVICE T __##name##2##T##_##mode(I x) {                                              \
+        if (#mode[1] == 'z') return x > 0 ? __nvvm_##i##2##t##_rm(x) : __nvvm_##i##2##t##_rp(x);   \
+        return __nvvm_##i##2##t##_##ptx(x);                                                        \
+    }
 #define __ANYWARP_32_BIT(define, T, t, mode, ptx) \
     define(T, t, int, int, i, mode, ptx) define(T, t, unsigned, uint, ui, mode, ptx)
 #define __ANYWARP_64_BIT(define, T, t, mode, ptx) \
