@@ -48,6 +48,13 @@ const DEVICE: &[&str] = &[
     "--cuda-feature=+ptx78",
     "-O3",
     "-fno-jump-tables",
+    // Unrolls loops about as far as nvcc does.
+    "-mllvm",
+    "-unroll-partial-threshold=300",
+    "-mllvm",
+    "-scev-cheap-expansion-budget=24",
+    "-mllvm",
+    "-unroll-max-count=8",
     // Source lines for messages, without DWARF.
     "-gline-directives-only",
     "-fdebug-compilation-dir=.",

@@ -36,6 +36,9 @@ enum Next {
     Exit(Exit),
 }
 
+/// Appends a loop or a branch to the statements.
+type Construct<'c, N> = dyn FnMut(&mut N, &mut Vec<Stmt>) -> Result<Next, TooDeep> + 'c;
+
 pub fn nest(function: &mut Function, cfg: Cfg, entry: usize, forest: &Forest) -> Result<Block, TooDeep> {
     let order = Order::new(&cfg, entry);
     let predecessors = order.forward_predecessors(&cfg);
@@ -126,7 +129,7 @@ impl Nester<'_> {
         &mut self,
         followers: &[usize],
         stmts: &mut Vec<Stmt>,
-        construct: &mut dyn FnMut(&mut Self, &mut Vec<Stmt>) -> Result<Next, TooDeep>,
+        construct: &mut Construct<Self>,
     ) -> Result<Next, TooDeep> {
         let [_, .., last] = *followers else { return construct(self, stmts) };
         let inner = &followers[..followers.len() - 1];

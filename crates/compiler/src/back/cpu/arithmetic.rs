@@ -178,8 +178,8 @@ fn float_extremum(w: &Writer, is_max: bool, a: Val, b: Val) -> Val {
         w.intrinsic("x86.avx512.mask.range.ps.512", args[0].ty, &args)
     };
     per_zmm(w, &[a, b], range).unwrap_or_else(|| {
-        let either = w.elementwise(if is_max { "maxnum" } else { "minnum" }, &[a, b]);
-        // LLVM may give either of two zeros; their bits settle it.
+        let either = w.select(w.compare(if is_max { "ogt" } else { "olt" }, a, b), a, b);
+        // Of two zeros, the bits say which is the larger.
         let [x, y] = [a, b].map(|v| w.cast("bitcast", v, v.ty.element.as_int()));
         let signed = w.cast("bitcast", w.binary(if is_max { "and" } else { "or" }, x, y), a.ty.element);
         w.select(w.compare("oeq", a, b), signed, either)

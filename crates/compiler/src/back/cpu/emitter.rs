@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 use super::abi::{Launch, Request, Worker};
 use super::control::Target;
 use super::divergence::Divergence;
-use super::scheduler::Scheduler;
 use super::llvm::{I32, I64, Mark, Ty, Val, Writer, join};
 use super::plan::{Layout, Plan};
 use super::program::Program;
+use super::scheduler::Scheduler;
 use super::shape::Shape;
 use super::spin::{Wait, spin_loops};
 use super::{arithmetic, warp};
@@ -211,7 +211,8 @@ impl<'a> Emitter<'a> {
             }
             Op::EndThread => return Err(self.unsupported(inst, "`exit` in a recursive function")),
             op if op.is_warp_wide() && self.plan.meets_by_mail => {
-                let refusal = || self.unsupported(inst, "a warp operation in a recursive function of this kernel");
+                let refusal =
+                    || self.unsupported(inst, "a warp operation in a recursive function of this kernel");
                 vec![warp::by_mail(self, self.scheduler.ok_or_else(refusal)?, inst)]
             }
             op if op.is_warp_wide() => warp::emit(self, inst).into_iter().collect(),

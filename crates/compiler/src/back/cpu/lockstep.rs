@@ -6,13 +6,19 @@
 use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Stmt};
 
 use super::divergence::Divergence;
+use super::plan::{Layout, Plan};
 
-pub fn parted_lanes_meet(function: &Function, divergence: &Divergence) -> bool {
+pub fn parted_lanes_meet(function: &Function, plan: &Plan) -> bool {
+    let divergence = &Divergence::new(function, plan);
+    // In packed warps every branch on the thread index looks divergent, even one on the warp's number.
+    let trusts_syncs = plan.style.layout == Layout::PackedWarps;
     let takes_all_lanes = |inst: &Inst| {
-        let members = inst.args.last().filter(|_| inst.op.is_warp_wide());
+        let members =
+            inst.args.last().filter(|_| inst.op.is_warp_wide() && !(trusts_syncs && inst.op == Op::WarpSync));
         members.is_some_and(|&members| divergence.shape(members).constant() == Some(u32::MAX.into()))
     };
-    let kinds: [&dyn Fn(&Inst) -> bool; 2] = [&|inst| matches!(inst.op, Op::Barrier | Op::BarrierCount), &takes_all_lanes];
+    let kinds: [&dyn Fn(&Inst) -> bool; 2] =
+        [&|inst| matches!(inst.op, Op::Barrier | Op::BarrierCount), &takes_all_lanes];
     kinds.into_iter().any(|is_meeting| {
         let whole = Open::new(Label(function.label_count), false);
         Walk { divergence, is_meeting, open: vec![whole] }.block(&function.body)
@@ -48,7 +54,9 @@ impl Walk<'_> {
             return true;
         }
         let target = match block.exit {
-            Exit::Break(label, _) | Exit::Continue(label, _) => self.open.iter().rposition(|open| open.label == label),
+            Exit::Break(label, _) | Exit::Continue(label, _) => {
+                self.open.iter().rposition(|open| open.label == label)
+            }
             Exit::Return(_) | Exit::Unreachable => None,
         };
         let target = target.unwrap_or(0);

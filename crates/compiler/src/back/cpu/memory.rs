@@ -23,6 +23,7 @@ impl Emitter<'_> {
         }
         let lanes = self.held_type(inst.results[0]).lanes;
         self.with_place(&address, |place, is_rare| {
+            self.prefetch(inst, access.space, place);
             let values = self.transfer(access.space, element, inst.results.len(), is_rare).load(place);
             values.into_iter().map(|value| self.w.splat(value, lanes)).collect()
         })
@@ -39,6 +40,7 @@ impl Emitter<'_> {
         } else {
             let element = values[0].ty.element;
             self.with_place(&address, |place, is_rare| {
+                self.prefetch(inst, access.space, place);
                 self.transfer(access.space, element, values.len(), is_rare).store(place, &values)
             });
         }

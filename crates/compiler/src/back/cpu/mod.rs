@@ -18,6 +18,7 @@ mod llvm;
 mod lockstep;
 mod memory;
 mod plan;
+mod prefetch;
 mod program;
 mod scheduler;
 mod shape;

@@ -4,7 +4,6 @@ use anywarp_ir::{Access, Builtin, FunctionId, GlobalId, Module, Op, Space, Stmt}
 use rustc_hash::FxHashMap;
 
 use super::abi::{Isa, MAX_LANES};
-use super::divergence::Divergence;
 use super::lockstep::parted_lanes_meet;
 use super::spin::{Wait, spin_loops};
 use crate::passes::call_graph::CallGraph;
@@ -17,6 +16,7 @@ const MAX_SHARED_BYTES: u64 = 1 << 20;
 const MAX_INTERLEAVED_BYTES: u32 = 8 << 10;
 /// A loop that carries more values than this runs out of registers in the widest groups.
 const CROWDED_LOOP: usize = 24;
+const SHORT_KERNEL: usize = 120;
 
 /// Which threads share a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,8 +87,9 @@ impl Plan {
         for id in fixed {
             let global = &module.globals[id.index()];
             // Rows that start on a cache line make for aligned vector accesses.
-            let offset = shared_bytes
-                .next_multiple_of(global.align.max(if global.size % 64 == 0 { 64 } else { 1 }).into());
+            let offset = shared_bytes.next_multiple_of(
+                global.align.max(if global.size.is_multiple_of(64) { 64 } else { 1 }).into(),
+            );
             shared_offsets.insert(id, offset as u32);
             shared_bytes = offset.saturating_add(global.size);
             if shared_bytes > MAX_SHARED_BYTES {
@@ -102,23 +103,31 @@ impl Plan {
 
         let is_recursive = functions.iter().any(|&id| graph.is_recursive(id));
         let local_bytes = local_bytes as u32;
-        let (lanes, layout) = usage.grouping(isa);
         let interleaves_local = !usage.local_escapes && !is_recursive && local_bytes <= MAX_INTERLEAVED_BYTES;
-        let style = Style { lanes, layout, interleaves_local, frame_align };
-        let fast = Plan { kernel, style, shared_offsets, static_shared_bytes, local_bytes, is_recursive, meets_by_mail: false };
-        let regrouped = |lanes, layout| Plan {
-            style: Style { lanes, layout, ..style },
+        let grouped = |lanes, layout| Plan {
+            kernel,
+            style: Style { lanes, layout, interleaves_local, frame_align },
+            shared_offsets: shared_offsets.clone(),
+            static_shared_bytes,
+            local_bytes,
+            is_recursive,
             meets_by_mail: lanes == 1 && usage.has_warp_ops,
-            ..fast.clone()
         };
         let function = &module.functions[kernel.index()];
-        let checked = |plan: Plan| match parted_lanes_meet(function, &Divergence::new(function, &plan)) {
-            true => regrouped(1, Layout::Rows),
+        let checked = |plan: Plan| match parted_lanes_meet(function, &plan) {
+            true => grouped(1, Layout::Rows),
             false => plan,
         };
-        let first = checked(regrouped(lanes, layout));
-        let second = (first.style.layout == Layout::WholeWarps).then(|| checked(regrouped(lanes, Layout::PackedWarps)));
-        Ok([first].into_iter().chain(second).collect())
+        let mut plans = Vec::new();
+        for (lanes, layout) in usage.groupings(isa) {
+            let plan = checked(grouped(lanes, layout));
+            let suits_any_block = plan.style.layout != Layout::WholeWarps;
+            plans.push(plan);
+            if suits_any_block {
+                break;
+            }
+        }
+        Ok(plans)
     }
 
     /// Whether threads that run one at a time must keep step here, as the lanes of a warp would.
@@ -144,6 +153,7 @@ struct Usage {
     reads_thread_y: bool,
     local_escapes: bool,
     most_carried: usize,
+    instructions: usize,
 }
 
 impl Usage {
@@ -162,6 +172,7 @@ impl Usage {
                 op => usage.has_warp_ops |= op.is_warp_wide(),
             });
             function.body.for_each_block(&mut |block| {
+                usage.instructions += block.stmts.len();
                 for stmt in &block.stmts {
                     if let Stmt::Loop(it) = stmt {
                         usage.most_carried = usage.most_carried.max(it.params.len());
@@ -174,14 +185,15 @@ impl Usage {
         usage
     }
 
-    fn grouping(&self, isa: Isa) -> (u32, Layout) {
+    /// Lanes and layouts, the fastest first.
+    fn groupings(&self, isa: Isa) -> Vec<(u32, Layout)> {
         // A lane that holds a lock must get to release it while its neighbours wait. Kernels that
         // use warps and poll a flag wait for other warps.
         if self.wait == Some(Wait::Lock) || self.wait.is_some() && !self.has_warp_ops {
-            return (1, Layout::Rows);
+            return vec![(1, Layout::Rows)];
         }
         if self.has_warp_ops || self.reads_lane || self.assumes_lockstep {
-            return (MAX_LANES, Layout::WholeWarps);
+            return vec![(MAX_LANES, Layout::WholeWarps), (MAX_LANES, Layout::PackedWarps)];
         }
         // Two registers for each value hide the latency of dependent instructions.
         let widest = match isa {
@@ -190,7 +202,12 @@ impl Usage {
             Isa::Sse2 => 8,
         };
         let lanes = if self.most_carried > CROWDED_LOOP { widest / 2 } else { widest };
-        // Two-dimensional blocks are seldom wider than 16.
-        (if self.reads_thread_y { lanes.min(16) } else { lanes }, Layout::Rows)
+        if !self.reads_thread_y {
+            return vec![(lanes, Layout::Rows)];
+        }
+        // Two-dimensional blocks are often just 16 wide. A short kernel spends much of its time on
+        // starting groups, so it also gets a form for wider ones.
+        let wide = (self.instructions <= SHORT_KERNEL).then_some((MAX_LANES, Layout::WholeWarps));
+        wide.into_iter().chain([(lanes.min(16), Layout::Rows)]).collect()
     }
 }

@@ -27,7 +27,8 @@ pub struct Round {
 
 impl Round {
     pub fn new(w: &Writer) -> Round {
-        let ([at_barrier, spinning, was_spinning], [votes, tally]) = ([BOOL; 3].map(|ty| w.zeroed(ty)), [I32; 2].map(|ty| w.zeroed(ty)));
+        let ([at_barrier, spinning, was_spinning], [votes, tally]) =
+            ([BOOL; 3].map(|ty| w.zeroed(ty)), [I32; 2].map(|ty| w.zeroed(ty)));
         Round { at_barrier, spinning, was_spinning, votes, tally, stride: w.zeroed(I64) }
     }
 
@@ -65,8 +66,16 @@ pub struct Scheduler {
 impl Scheduler {
     /// Takes the first slots of the context.
     pub fn new(w: &Writer, round: Round, next_group: Mark) -> Scheduler {
-        let [state, op, members, source, value, answer] = [I32, I32, I32, I32, I64, I32].map(|ty: Ty| w.context_slot(ty));
-        Scheduler { round, state, request: [op, members, source, value], answer, next_group, resume_points: RefCell::default() }
+        let [state, op, members, source, value, answer] =
+            [I32, I32, I32, I32, I64, I32].map(|ty: Ty| w.context_slot(ty));
+        Scheduler {
+            round,
+            state,
+            request: [op, members, source, value],
+            answer,
+            next_group,
+            resume_points: RefCell::default(),
+        }
     }
 
     /// Stops the group until the barrier opens. Given votes, returns how many the block cast.
@@ -119,7 +128,8 @@ impl Scheduler {
 
     /// Jumps to where the group stopped. Call this once all suspension points are emitted.
     pub fn resume(&self, w: &Writer) {
-        let cases: String = self.resume_points.borrow().iter().map(|(state, mark)| format!("i32 {state}, {mark} ")).collect();
+        let cases: String =
+            self.resume_points.borrow().iter().map(|(state, mark)| format!("i32 {state}, {mark} ")).collect();
         w.line(format_args!("switch {}, {} [{cases}]", w.get(self.state), self.next_group));
     }
 }

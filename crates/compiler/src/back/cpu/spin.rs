@@ -31,7 +31,8 @@ pub fn spin_loops(function: &Function) -> FxHashMap<Label, Wait> {
             for stmt in &block.stmts {
                 if let Stmt::Loop(it) = stmt {
                     let changing = it.params.iter().copied().collect();
-                    let mut scan = Scan { zeros: &zeros, changing, polled: FxHashSet::default(), wait: Wait::Flag };
+                    let mut scan =
+                        Scan { zeros: &zeros, changing, polled: FxHashSet::default(), wait: Wait::Flag };
                     if scan.branches_on_poll(&it.body) {
                         found.insert(it.label, scan.wait);
                     }

@@ -3,10 +3,10 @@
 use anywarp_ir::{BinaryOp, Inst, Op, Type};
 
 use super::abi::{Isa, Mailbox};
-use super::scheduler::Scheduler;
 use super::arithmetic::{binary, extremum_name};
 use super::emitter::Emitter;
 use super::llvm::{I32, Ty, Val, Writer};
+use super::scheduler::Scheduler;
 
 const LANES: u32 = 32;
 const WORDS: Ty = Ty { element: Type::I32, lanes: LANES };
@@ -35,7 +35,11 @@ pub fn by_mail(emitter: &Emitter, scheduler: &Scheduler, inst: &Inst) -> Val {
     let (w, zero) = (emitter.w, I32.int(0));
     let scalar = |&arg| w.extract(emitter.vector(arg), zero);
     let args: Vec<Val> = inst.args.iter().map(scalar).collect();
-    let value = w.cast("bitcast", *args.first().unwrap_or(&zero), args.first().map_or(Type::I32, |arg| arg.ty.element.as_int()));
+    let value = w.cast(
+        "bitcast",
+        *args.first().unwrap_or(&zero),
+        args.first().map_or(Type::I32, |arg| arg.ty.element.as_int()),
+    );
     let (op, source) = match inst.op {
         Op::ActiveMask => (Mailbox::ACTIVE_MASK, zero),
         Op::Shuffle => (Mailbox::SHUFFLE, args[1]),
@@ -44,9 +48,12 @@ pub fn by_mail(emitter: &Emitter, scheduler: &Scheduler, inst: &Inst) -> Val {
         Op::Ballot => (Mailbox::BALLOT, zero),
         _ => (Mailbox::SYNC, zero),
     };
-    let request = [I32.int(op.into()), *args.last().unwrap_or(&zero), source, w.resize(value, Type::I64, false)];
+    let request =
+        [I32.int(op.into()), *args.last().unwrap_or(&zero), source, w.resize(value, Type::I64, false)];
     let answer = scheduler.meet(w, request, emitter.group.first);
-    inst.results.first().map_or(answer, |&result| w.cast("bitcast", answer, emitter.held_type(result).element))
+    inst.results
+        .first()
+        .map_or(answer, |&result| w.cast("bitcast", answer, emitter.held_type(result).element))
 }
 
 fn shuffle(emitter: &Emitter, inst: &Inst) -> Val {

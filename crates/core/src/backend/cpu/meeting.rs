@@ -37,11 +37,14 @@ fn try_to_complete(warp: &mut [&mut Mailbox], lane: usize) -> bool {
     for &index in &present {
         let Mailbox { source, value, .. } = *warp[index];
         let values = || present.iter().map(|&other| (other, warp[other].value));
-        let lanes_with = |test: &dyn Fn(u64) -> bool| values().map(|(other, value)| u64::from(test(value)) << other).sum();
+        let lanes_with =
+            |test: &dyn Fn(u64) -> bool| values().map(|(other, value)| u64::from(test(value)) << other).sum();
         warp[index].answer = match op {
             Mailbox::BALLOT => lanes_with(&|vote| vote != 0),
             Mailbox::MATCH => lanes_with(&|other| other == value),
-            Mailbox::SHUFFLE => values().find(|&(other, _)| other == source as usize % 32).map_or(0, |(_, value)| value),
+            Mailbox::SHUFFLE => {
+                values().find(|&(other, _)| other == source as usize % 32).map_or(0, |(_, value)| value)
+            }
             Mailbox::REDUCE => {
                 let op = Op::Binary(BinaryOp::ALL[source as usize % BinaryOp::ALL.len()]);
                 let combine = |a, b| eval::evaluate(op, Type::I32, Type::I32, &[a, b]).unwrap_or_default();
