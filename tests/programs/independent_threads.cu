@@ -121,6 +121,51 @@ __global__ void barrierBeforeReturn(int* out) {
     out[id()] = s[(t + 13) % blockDim.x];
 }
 
+__global__ void padThenReturn(int* out) {
+    __shared__ int s[96];
+    int t = threadIdx.x;
+    if (t >= 40) {
+        s[t] = 1000 + id();
+        return;
+    }
+    s[t] = id();
+    __syncthreads();
+    for (int i = 0; i < 96; i++) out[id()] += s[i];
+}
+
+__global__ void halfMaskInBothArms(int* out) {
+    int t = threadIdx.x;
+    if (t % 32 >= 16) return;
+    if (t & 1) out[id()] = __shfl_xor_sync(0xffff, t * 3, 1);
+    else out[id()] = 5 * __shfl_xor_sync(0xffff, 100 - t, 3) / 7;
+}
+
+// The index moves on only once its flag is set.
+__global__ void pollInOrder(int* out) {
+    __shared__ volatile int flags[4];
+    int t = threadIdx.x;
+    if (t < 4) flags[t] = 0;
+    __syncthreads();
+    if (t >= 92) flags[t - 92] = id();
+    if (t == 0) {
+        for (int i = 0; i < 4;)
+            if (flags[i]) i++;
+        out[id()] = flags[0] + flags[3];
+    }
+}
+
+__global__ void takeTurnsInWarps(int* out) {
+    __shared__ volatile int turn, total;
+    if (threadIdx.x == 0) turn = total = 0;
+    __syncthreads();
+    while (turn != threadIdx.x) {}
+    total = total * 3 % 1009 + id();
+    out[id()] = total;
+    __threadfence_block();
+    turn = threadIdx.x + 1;
+    __syncwarp();
+}
+
 template <class Pointer> void run(const char* name, void (*kernel)(Pointer), int threads = 96) {
     int host[MOST], *out;
     cudaMalloc(&out, sizeof host);
@@ -146,4 +191,8 @@ int main() {
     RUN(barriersInBothArms);
     RUN(barriersInBothArms, 45);
     RUN(barrierBeforeReturn);
+    RUN(padThenReturn);
+    RUN(halfMaskInBothArms);
+    RUN(pollInOrder);
+    RUN(takeTurnsInWarps);
 }

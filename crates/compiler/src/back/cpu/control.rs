@@ -66,7 +66,7 @@ impl Emitter<'_> {
     fn suspends(&self, stmt: &Stmt) -> bool {
         match stmt {
             Stmt::Inst(inst) => self.plan.suspends_at(inst.op),
-            Stmt::Loop(it) if self.spin_loops.contains_key(&it.label) => true,
+            Stmt::Loop(it) if self.spin_loops.contains(&it.label) => true,
             _ => stmt.blocks().flat_map(|block| &block.stmts).any(|inner| self.suspends(inner)),
         }
     }
@@ -198,7 +198,7 @@ impl Emitter<'_> {
         if let Some(slot) = arrived.filter(|_| lanes_wait) {
             w.proceed_if(w.any(w.get(slot)), self.drain());
         }
-        if self.spin_loops.contains_key(&it.label) {
+        if self.spin_loops.contains(&it.label) {
             match self.scheduler {
                 Some(scheduler) => scheduler.let_others_run(w),
                 None => _ = serve(w, Request::Yield, &[]),

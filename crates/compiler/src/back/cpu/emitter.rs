@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 
 use anywarp_ir::{Builtin, Function, Inst, Label, Op, Service, Space, TrapCause, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::abi::{Launch, Request, Worker};
 use super::control::Target;
@@ -16,7 +16,7 @@ use super::plan::{Layout, Plan};
 use super::program::Program;
 use super::scheduler::Scheduler;
 use super::shape::Shape;
-use super::spin::{Wait, spin_loops};
+use super::spin::spin_loops;
 use super::{arithmetic, warp};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,7 +42,7 @@ pub struct Emitter<'a> {
     pub plan: &'a Plan,
     pub function: &'a Function,
     pub divergence: Divergence,
-    pub spin_loops: FxHashMap<Label, Wait>,
+    pub spin_loops: FxHashSet<Label>,
     pub group: Group,
     /// Set in kernels that can suspend a group.
     pub scheduler: Option<&'a Scheduler>,

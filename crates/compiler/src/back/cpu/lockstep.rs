@@ -1,28 +1,74 @@
-//! Tells whether lanes that have parted ways must still meet.
+//! Tells whether a kernel needs its threads to run independently.
 //!
-//! A GPU lets the two arms of a branch wait for each other, at a barrier in each or at a shuffle in
-//! each. Lanes in lockstep cannot do that, as one arm runs to its end before the other starts.
+//! A GPU lets the lanes of a warp wait for each other: in a spin loop, or at a barrier or a shuffle
+//! in each arm of a branch. Lanes in lockstep cannot, as one arm ends before the other starts.
 
-use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Stmt};
+use std::collections::BTreeSet;
+
+use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Space, Stmt, Type, UnaryOp};
+use smallvec::smallvec;
 
 use super::divergence::Divergence;
 use super::plan::{Layout, Plan};
+use super::spin::spin_loops;
 
-pub fn parted_lanes_meet(function: &Function, plan: &Plan) -> bool {
+/// Makes the arm without a barrier run first, so that threads which leave early have done their
+/// stores by the time it opens.
+pub fn put_barriers_last(function: &mut Function) {
+    let mut body = std::mem::take(&mut function.body);
+    let has_barrier = |block: &Block| {
+        let mut found = false;
+        block.for_each_inst(&mut |inst| found |= inst.op.is_barrier());
+        found
+    };
+    body.for_each_block_mut(&mut |block| {
+        for mut stmt in std::mem::take(&mut block.stmts) {
+            if let Stmt::If(it) = &mut stmt
+                && !it.otherwise.stmts.is_empty()
+                && has_barrier(&it.then)
+                && !has_barrier(&it.otherwise)
+            {
+                let inverse = function.new_value(Type::Bool);
+                let (args, results) =
+                    (smallvec![std::mem::replace(&mut it.condition, inverse)], smallvec![inverse]);
+                block.stmts.push(Stmt::Inst(Inst {
+                    op: Op::Unary(UnaryOp::Not),
+                    args,
+                    results,
+                    location: Default::default(),
+                }));
+                std::mem::swap(&mut it.then, &mut it.otherwise);
+            }
+            block.stmts.push(stmt);
+        }
+    });
+    function.body = body;
+}
+
+pub fn lanes_wait_for_each_other(function: &Function, plan: &Plan) -> bool {
     let divergence = &Divergence::new(function, plan);
+    let spins_apart = |label: Label| {
+        let construct = divergence.construct(label);
+        construct.breaks.diverge || construct.continues.diverge || construct.loses_lanes
+    };
+    let walk = |is_meeting: &dyn Fn(&Inst) -> bool| {
+        let open = vec![Open::new(Label(function.label_count), false)];
+        let mut walk = Walk { divergence, is_meeting, open, some_missed_it: false, has_late_store: false };
+        (walk.block(&function.body), walk.has_late_store)
+    };
+
     // In packed warps every branch on the thread index looks divergent, even one on the warp's number.
     let trusts_syncs = plan.style.layout == Layout::PackedWarps;
-    let takes_all_lanes = |inst: &Inst| {
-        let members =
-            inst.args.last().filter(|_| inst.op.is_warp_wide() && !(trusts_syncs && inst.op == Op::WarpSync));
-        members.is_some_and(|&members| divergence.shape(members).constant() == Some(u32::MAX.into()))
+    let members = |inst: &Inst| {
+        let counts = inst.op.is_warp_wide() && !(trusts_syncs && inst.op == Op::WarpSync);
+        inst.args.last().filter(|_| counts).and_then(|&members| divergence.shape(members).constant())
     };
-    let kinds: [&dyn Fn(&Inst) -> bool; 2] =
-        [&|inst| matches!(inst.op, Op::Barrier | Op::BarrierCount), &takes_all_lanes];
-    kinds.into_iter().any(|is_meeting| {
-        let whole = Open::new(Label(function.label_count), false);
-        Walk { divergence, is_meeting, open: vec![whole] }.block(&function.body)
-    })
+    let mut masks = BTreeSet::new();
+    function.body.for_each_inst(&mut |inst| masks.extend(members(inst)));
+
+    spin_loops(function).into_iter().any(spins_apart)
+        || walk(&|inst| inst.op.is_barrier()) != (false, false)
+        || masks.into_iter().any(|mask| walk(&|inst| members(inst) == Some(mask)).0)
 }
 
 struct Open {
@@ -46,6 +92,11 @@ struct Walk<'a> {
     divergence: &'a Divergence,
     is_meeting: &'a dyn Fn(&Inst) -> bool,
     open: Vec<Open>,
+    /// Lanes that waited while others were at a meeting are running again.
+    some_missed_it: bool,
+    /// Those lanes store to shared memory, and nothing later makes that visible. So the store was
+    /// meant to be seen after the meeting that they missed.
+    has_late_store: bool,
 }
 
 impl Walk<'_> {
@@ -67,12 +118,11 @@ impl Walk<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> bool {
-        let Some(label) = stmt.label() else {
-            if !matches!(stmt, Stmt::Inst(inst) if (self.is_meeting)(inst)) {
-                return false;
-            }
-            self.open.iter_mut().for_each(|open| open.has_met = true);
-            return self.open.iter().any(|open| open.holds_early_lanes);
+        let label = match stmt {
+            Stmt::Inst(inst) => return self.inst(inst),
+            Stmt::If(it) => it.label,
+            Stmt::Loop(it) => it.label,
+            Stmt::Scope(it) => it.label,
         };
         let construct = self.divergence.construct(label);
         let arms_part = matches!(stmt, Stmt::If(it) if !self.divergence.shape(it.condition).is_uniform());
@@ -90,7 +140,21 @@ impl Walk<'_> {
         false
     }
 
+    fn inst(&mut self, inst: &Inst) -> bool {
+        if inst.op == Op::Store(Space::Shared.into()) {
+            self.has_late_store |= self.some_missed_it;
+        } else if inst.op.is_barrier() || inst.op.is_warp_wide() {
+            self.has_late_store = false;
+        }
+        if !(self.is_meeting)(inst) {
+            return false;
+        }
+        self.open.iter_mut().for_each(|open| open.has_met = true);
+        self.open.iter().any(|open| open.holds_early_lanes)
+    }
+
     fn release_waiting_lanes(&mut self) {
+        self.some_missed_it |= self.open.last().is_some_and(|open| open.holds_lanes && open.has_met);
         if let Some(target) = self.open.last().and_then(|open| open.escaped_to) {
             self.open[target].holds_early_lanes = true;
         }

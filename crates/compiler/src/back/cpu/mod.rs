@@ -85,6 +85,7 @@ pub fn lower(module: &mut Module) -> Result<()> {
         }
         passes::rebase_inductions(function);
         passes::clean_up(function);
+        lockstep::put_barriers_last(function);
     }
     debug_assert_eq!(anywarp_ir::verify(module).map_err(|error| error.to_string()), Ok(()));
     Ok(())

@@ -4,8 +4,8 @@ use anywarp_ir::{Access, Builtin, FunctionId, GlobalId, Module, Op, Space, Stmt}
 use rustc_hash::FxHashMap;
 
 use super::abi::{Isa, MAX_LANES};
-use super::lockstep::parted_lanes_meet;
-use super::spin::{Wait, spin_loops};
+use super::lockstep::lanes_wait_for_each_other;
+use super::spin::spin_loops;
 use crate::passes::call_graph::CallGraph;
 use crate::{Error, ErrorKind, Result};
 
@@ -114,7 +114,7 @@ impl Plan {
             meets_by_mail: lanes == 1 && usage.has_warp_ops,
         };
         let function = &module.functions[kernel.index()];
-        let checked = |plan: Plan| match parted_lanes_meet(function, &plan) {
+        let checked = |plan: Plan| match lanes_wait_for_each_other(function, &plan) {
             true => grouped(1, Layout::Rows),
             false => plan,
         };
@@ -148,8 +148,7 @@ struct Usage {
     reads_lane: bool,
     /// Code from before `__syncwarp` passes data within a warp through volatile shared memory.
     assumes_lockstep: bool,
-    /// The most demanding kind of spin loop.
-    wait: Option<Wait>,
+    spins: bool,
     reads_thread_y: bool,
     local_escapes: bool,
     most_carried: usize,
@@ -160,7 +159,7 @@ impl Usage {
     fn of(module: &Module, functions: &[FunctionId]) -> Usage {
         let mut usage = Usage::default();
         for function in functions.iter().map(|id| &module.functions[id.index()]) {
-            usage.wait = usage.wait.max(spin_loops(function).into_values().max());
+            usage.spins |= !spin_loops(function).is_empty();
             function.body.for_each_inst(&mut |inst| match inst.op {
                 Op::GlobalAddress(id) if module.globals[id.index()].space == Space::Shared => {
                     usage.shared.push(id)
@@ -187,9 +186,8 @@ impl Usage {
 
     /// Lanes and layouts, the fastest first.
     fn groupings(&self, isa: Isa) -> Vec<(u32, Layout)> {
-        // A lane that holds a lock must get to release it while its neighbours wait. Kernels that
-        // use warps and poll a flag wait for other warps.
-        if self.wait == Some(Wait::Lock) || self.wait.is_some() && !self.has_warp_ops {
+        // The thread that ends a wait may be any other. A kernel that uses warps gets a closer look.
+        if self.spins && !self.has_warp_ops {
             return vec![(1, Layout::Rows)];
         }
         if self.has_warp_ops || self.reads_lane || self.assumes_lockstep {

@@ -2,77 +2,150 @@
 //!
 //! Such a loop has to let the block's other threads run, or it would never end.
 
-use anywarp_ir::{AtomicOp, Block, Function, Inst, Label, Op, Stmt, Value};
+use anywarp_ir::{AtomicOp, BinaryOp, Block, Exit, Function, Inst, Label, Loop, Op, Stmt, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wait {
-    /// For a value that another thread writes.
-    Flag,
-    /// For the turn to write a value.
-    Lock,
-}
-
-/// The loops whose course depends on polling a location, with operands that stay the same.
+/// The loops whose course depends on polling a location, with operands that can stay the same.
 ///
 /// A compare-and-swap retry is not among them: it tries a new value each round, and always ends.
-pub fn spin_loops(function: &Function) -> FxHashMap<Label, Wait> {
-    let mut zeros = FxHashSet::default();
-    let mut has_polls = false;
-    function.body.for_each_inst(&mut |inst| {
-        if inst.op == Op::Const(0) {
-            zeros.insert(inst.results[0]);
-        }
-        has_polls |= polls(inst, &zeros);
-    });
-    let mut found = FxHashMap::default();
-    if has_polls {
-        function.body.for_each_block(&mut |block| {
-            for stmt in &block.stmts {
-                if let Stmt::Loop(it) = stmt {
-                    let changing = it.params.iter().copied().collect();
-                    let mut scan =
-                        Scan { zeros: &zeros, changing, polled: FxHashSet::default(), wait: Wait::Flag };
-                    if scan.branches_on_poll(&it.body) {
-                        found.insert(it.label, scan.wait);
-                    }
-                }
-            }
-        });
+pub fn spin_loops(function: &Function) -> FxHashSet<Label> {
+    let mut found = FxHashSet::default();
+    let is_signal =
+        |op| matches!(op, Op::Atomic(..) | Op::Fence(_)) || matches!(op, Op::Load(it) if it.volatile);
+    if !super::has_inst(function, is_signal) {
+        return found;
     }
+    let flow = Flow::new(function);
+    function.body.for_each_block(&mut |block| {
+        for stmt in &block.stmts {
+            if let Stmt::Loop(it) = stmt
+                && spins(&flow, it)
+            {
+                found.insert(it.label);
+            }
+        }
+    });
     found
 }
 
-fn polls(inst: &Inst, zeros: &FxHashSet<Value>) -> bool {
-    match inst.op {
-        Op::Load(access) => access.volatile,
-        // Adding anything else draws a ticket.
-        Op::Atomic(AtomicOp::Add | AtomicOp::FAdd, _) => zeros.contains(&inst.args[1]),
-        Op::Atomic(op, _) => !matches!(op, AtomicOp::Increment | AtomicOp::Decrement),
-        _ => false,
+/// Where values come from.
+struct Flow<'f> {
+    function: &'f Function,
+    definitions: FxHashMap<Value, &'f Inst>,
+    /// What each result of a construct, and each loop parameter after the first round, may be.
+    sources: FxHashMap<Value, Vec<Value>>,
+}
+
+impl<'f> Flow<'f> {
+    fn new(function: &'f Function) -> Self {
+        let mut flow = Flow { function, definitions: FxHashMap::default(), sources: FxHashMap::default() };
+        let mut constructs = FxHashMap::default();
+        function.body.for_each_block(&mut |block| {
+            for stmt in &block.stmts {
+                match stmt {
+                    Stmt::Inst(inst) => {
+                        flow.definitions.extend(inst.results.iter().map(|&result| (result, inst)))
+                    }
+                    _ => _ = constructs.insert(stmt.label(), stmt),
+                }
+            }
+        });
+        function.body.for_each_block(&mut |block| {
+            let targets = match block.exit {
+                Exit::Break(label, _) => constructs[&Some(label)].results(),
+                Exit::Continue(label, _) => match constructs[&Some(label)] {
+                    Stmt::Loop(it) => &it.params[..],
+                    _ => &[],
+                },
+                _ => &[],
+            };
+            targets
+                .iter()
+                .zip(block.exit.args())
+                .for_each(|(&to, &from)| flow.sources.entry(to).or_default().push(from));
+        });
+        flow
+    }
+
+    fn is_zero(&self, value: Value) -> bool {
+        self.definitions.get(&value).is_some_and(|inst| inst.op == Op::Const(0))
+    }
+
+    /// Whether `value` is the loop parameter `param` again on some path, looking `depth` steps back.
+    fn may_keep(&self, value: Value, param: Value, depth: u32) -> bool {
+        let keeps = |&from: &Value| from == param || depth > 0 && self.may_keep(from, param, depth - 1);
+        let Some(inst) = self.definitions.get(&value) else {
+            return self.sources.get(&value).is_some_and(|sources| sources.iter().any(keeps));
+        };
+        let is_zero_or_one = |value: &Value| {
+            self.definitions.get(value).is_some_and(|inst| {
+                inst.args.first().is_some_and(|&a| self.function.type_of(a) == Type::Bool)
+            })
+        };
+        match inst.op {
+            Op::Select => inst.args[1..].iter().any(keeps),
+            Op::Binary(BinaryOp::Add | BinaryOp::Sub) => {
+                inst.args.iter().any(is_zero_or_one) && inst.args.iter().any(keeps)
+            }
+            _ => false,
+        }
     }
 }
 
+fn spins(flow: &Flow, it: &Loop) -> bool {
+    let changing = it.params.iter().copied().filter(|&param| !flow.may_keep(param, param, 4)).collect();
+    let mut scan = Scan {
+        flow,
+        has_fence: false,
+        atomics: FxHashMap::default(),
+        changing,
+        polled: FxHashSet::default(),
+    };
+    it.body.for_each_inst(&mut |inst| match inst.op {
+        Op::Fence(_) => scan.has_fence = true,
+        Op::Atomic(..) => *scan.atomics.entry(inst.args[0]).or_default() += 1,
+        _ => {}
+    });
+    if scan.branches_on_poll(&it.body) {
+        return true;
+    }
+    // What one round polls may decide the next.
+    let is_polled =
+        |param: &&Value| flow.sources.get(param).into_iter().flatten().any(|from| scan.polled.contains(from));
+    let carried: Vec<Value> = it.params.iter().filter(is_polled).copied().collect();
+    scan.polled.extend(&carried);
+    !carried.is_empty() && scan.branches_on_poll(&it.body)
+}
+
 struct Scan<'a> {
-    zeros: &'a FxHashSet<Value>,
-    /// Values that depend on the loop's parameters or on a poll.
+    flow: &'a Flow<'a>,
+    has_fence: bool,
+    /// How many of the loop's atomics use each address.
+    atomics: FxHashMap<Value, u32>,
+    /// Values that differ from round to round, or depend on a poll.
     changing: FxHashSet<Value>,
     polled: FxHashSet<Value>,
-    wait: Wait,
 }
 
 impl Scan<'_> {
+    fn polls(&self, inst: &Inst) -> bool {
+        let is_undone = || self.atomics[&inst.args[0]] > 1;
+        match inst.op {
+            Op::Load(access) => access.volatile || self.has_fence && !inst.op.is_pure(),
+            // Counting draws a ticket, unless the loop puts it back.
+            Op::Atomic(AtomicOp::Add | AtomicOp::FAdd, _) => self.flow.is_zero(inst.args[1]) || is_undone(),
+            Op::Atomic(AtomicOp::Increment | AtomicOp::Decrement, _) => is_undone(),
+            Op::Atomic(..) => true,
+            _ => false,
+        }
+    }
+
     fn branches_on_poll(&mut self, block: &Block) -> bool {
-        block.stmts.iter().any(|stmt| {
+        for stmt in &block.stmts {
             let changes = stmt.args().iter().any(|arg| self.changing.contains(arg));
             let mut is_polled = stmt.args().iter().any(|arg| self.polled.contains(arg));
             match stmt {
-                Stmt::Inst(inst) if !changes && polls(inst, self.zeros) => {
-                    is_polled = true;
-                    if matches!(inst.op, Op::Atomic(op, _) if op != AtomicOp::Add) {
-                        self.wait = Wait::Lock;
-                    }
-                }
+                Stmt::Inst(inst) => is_polled |= !changes && self.polls(inst),
                 Stmt::If(_) if is_polled => return true,
                 _ => {
                     if let Stmt::Loop(inner) = stmt {
@@ -88,10 +161,10 @@ impl Scan<'_> {
             if is_polled {
                 self.polled.extend(stmt.results());
             }
-            if changes || is_polled {
+            if changes || is_polled || matches!(stmt, Stmt::Inst(Inst { op: Op::Atomic(..), .. })) {
                 self.changing.extend(stmt.results());
             }
-            false
-        })
+        }
+        false
     }
 }
