@@ -90,15 +90,17 @@ impl ResourceDesc {
             return self.array().map(|array| (TextureSource::Array(array.clone()), array.shape().format));
         }
         let (format, device) = (format.texel()?, properties());
-        let address = |bytes| context().blocks.range(start, bytes).map(|found| found.device_address());
+        let found = context().blocks.range(start, 0)?;
+        let (address, room) = (found.device_address(), found.block.bytes - found.offset);
         if self.res_type == LINEAR {
             valid(width / format.bytes() <= device.max_texture_1d_linear as usize)?;
-            return Ok((TextureSource::Linear { address: address(width)?, format, bytes: width }, format));
+            // CUDA lets it claim more than was allocated. It is cut short, so that fetches stay in bounds.
+            return Ok((TextureSource::Linear { address, format, bytes: width.min(room) }, format));
         }
         let sizes = [width, height, pitch].into_iter().zip(device.max_texture_2d_linear);
         valid(sizes.into_iter().all(|(size, limit)| (1..=limit as usize).contains(&size)))?;
         valid(pitch.is_multiple_of(device.texture_pitch_alignment) && width * format.bytes() <= pitch)?;
-        let address = address((height - 1) * pitch + width * format.bytes())?;
+        valid((height - 1) * pitch + width * format.bytes() <= room)?;
         Ok((TextureSource::Pitched { address, format, width, height, pitch }, format))
     }
 }
@@ -113,8 +115,10 @@ impl TextureDesc {
         const FILTERS: [Filter; 2] = [Filter::Point, Filter::Linear];
         let [x, y, z] = self.address_mode.map(|mode| pick(&[Wrap, Clamp, Mirror, Border], mode));
         let is_integer = format.kind != ChannelKind::Float;
-        let normalized_values = pick(&[false, true], self.read_mode)? && is_integer;
+        let normalized_values = pick(&[false, true], self.read_mode)?;
         require(!normalized_values || format.channel_bytes < 4, Error::InvalidNormSetting)?;
+        // Halves are read as floats in either mode.
+        let normalized_values = normalized_values && is_integer;
         // Linear memory is only fetched by index.
         let is_filtered = !matches!(source, TextureSource::Linear { .. });
         let filter = if is_filtered { pick(&FILTERS, self.filter_mode)? } else { Filter::Point };

@@ -129,8 +129,8 @@ extern "C" fn cudaDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cudaDeviceEnablePeerAccess(_peer: i32, _flags: u32) -> Result {
-    api(|| Err(Error::InvalidDevice))
+extern "C" fn cudaDeviceEnablePeerAccess(peer: i32, _flags: u32) -> Result {
+    api(|| check_ordinal(peer).and(Err(Error::PeerAccessUnsupported)))
 }
 
 #[unsafe(no_mangle)]

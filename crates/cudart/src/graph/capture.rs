@@ -1,6 +1,6 @@
 //! Stream capture: which streams feed which graph, and what may not be done meanwhile.
 //!
-//! A forbidden call spoils the capture. Its streams then refuse all work until it is ended.
+//! A forbidden call or invalid work spoils the capture. Its streams then refuse all work until it is ended.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -248,7 +248,7 @@ impl Captures {
     }
 
     pub fn add(&self, stream: &Stream, work: Work) -> Result {
-        work.check()?;
+        work.check().map_err(|error| self.spoil(stream, error))?;
         self.with_sound(stream, |capture, member| {
             let after = &mut capture.members[member].after;
             *after = vec![graphs().add(capture.graph, after, Action::Do(work))?];

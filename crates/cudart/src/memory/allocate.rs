@@ -166,7 +166,7 @@ extern "C" fn cudaHostUnregister(start: Address) -> Result {
 extern "C" fn cudaHostGetDevicePointer(address: Out<u64>, host: Address, flags: u32) -> Result {
     api(|| {
         let found = context().blocks.range(host, 0)?;
-        valid(flags == 0 && found.block.kind != Kind::Device)?;
+        valid(flags == 0 && found.block.kind == Kind::Host)?;
         address.set(found.device_address())
     })
 }

@@ -14,10 +14,9 @@ enum Cursor {
 }
 
 impl Cursor {
-    /// Checks that the array has `bytes` from (`x`, `y`) on.
-    fn array(array: Handle, x: usize, y: usize, bytes: usize) -> Result<Cursor> {
+    fn array(array: Handle, x: usize, y: usize) -> Result<Cursor> {
         let [row_bytes, rows, _] = context().arrays.get(array)?.size();
-        valid(x < row_bytes && y < rows && bytes <= (rows - y) * row_bytes - x)?;
+        valid(x < row_bytes && y < rows)?;
         Ok(Cursor::Array { array, row_bytes, offset: y * row_bytes + x })
     }
 
@@ -44,7 +43,8 @@ impl Cursor {
     }
 }
 
-/// Cuts a run into rectangles, and hands each to `copy`.
+/// Cuts a run into rectangles, and hands each to `copy`. As in CUDA, a run that is too long fails
+/// only at the rectangle that leaves the array, after the earlier ones have been copied.
 fn wrap(to: Cursor, from: Cursor, bytes: usize, kind: i32, copy: impl Fn(Copy3D) -> Result) -> Result {
     let mut done = 0;
     while done < bytes {
@@ -141,7 +141,7 @@ extern "C" fn cudaMemcpyToArray(
     bytes: usize,
     kind: i32,
 ) -> Result {
-    api(|| wrap(Cursor::array(to, x, y, bytes)?, Cursor::Pointer(from), bytes, kind, Copy3D::run_blocking))
+    api(|| wrap(Cursor::array(to, x, y)?, Cursor::Pointer(from), bytes, kind, Copy3D::run_blocking))
 }
 
 #[unsafe(no_mangle)]
@@ -154,9 +154,7 @@ extern "C" fn cudaMemcpyToArrayAsync(
     kind: i32,
     stream: Handle,
 ) -> Result {
-    api(|| {
-        wrap(Cursor::array(to, x, y, bytes)?, Cursor::Pointer(from), bytes, kind, |copy| copy.submit(stream))
-    })
+    api(|| wrap(Cursor::array(to, x, y)?, Cursor::Pointer(from), bytes, kind, |copy| copy.submit(stream)))
 }
 
 #[unsafe(no_mangle)]
@@ -168,7 +166,7 @@ extern "C" fn cudaMemcpyFromArray(
     bytes: usize,
     kind: i32,
 ) -> Result {
-    api(|| wrap(Cursor::Pointer(to), Cursor::array(from, x, y, bytes)?, bytes, kind, Copy3D::run_blocking))
+    api(|| wrap(Cursor::Pointer(to), Cursor::array(from, x, y)?, bytes, kind, Copy3D::run_blocking))
 }
 
 #[unsafe(no_mangle)]
@@ -181,9 +179,7 @@ extern "C" fn cudaMemcpyFromArrayAsync(
     kind: i32,
     stream: Handle,
 ) -> Result {
-    api(|| {
-        wrap(Cursor::Pointer(to), Cursor::array(from, x, y, bytes)?, bytes, kind, |copy| copy.submit(stream))
-    })
+    api(|| wrap(Cursor::Pointer(to), Cursor::array(from, x, y)?, bytes, kind, |copy| copy.submit(stream)))
 }
 
 #[unsafe(no_mangle)]
@@ -198,7 +194,7 @@ extern "C" fn cudaMemcpyArrayToArray(
     kind: i32,
 ) -> Result {
     api(|| {
-        let (to, from) = (Cursor::array(to, to_x, to_y, bytes)?, Cursor::array(from, from_x, from_y, bytes)?);
+        let (to, from) = (Cursor::array(to, to_x, to_y)?, Cursor::array(from, from_x, from_y)?);
         wrap(to, from, bytes, kind, Copy3D::run_blocking)
     })
 }

@@ -66,6 +66,8 @@ impl End {
             array.check_box(self.origin, extent)?;
             return Ok(Side { spot: Spot::Array(array, self.origin), row_pitch: 0, slice_rows: 0 });
         }
+        // A single row needs no pitch, but one that is given must hold it.
+        valid(extent.rows > 1 || self.pointer.pitch == 0 || extent.row_bytes <= self.pointer.pitch)?;
         let (start, span) = locate(self.pointer, self.origin, extent)?;
         let spot = match context().blocks.find(start).map(|found| found.holding(span)).transpose()? {
             Some(found) if found.block.kind == Kind::Host => Spot::Pinned(found.host_pointer()),
