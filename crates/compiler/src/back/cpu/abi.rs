@@ -42,7 +42,9 @@ impl Isa {
 
     /// The flags with which clang compiles the emitted text, besides the target, files and `-c`.
     pub fn clang_flags(self) -> Vec<&'static str> {
-        let mut flags = vec!["-O2", "-fPIC", "-Wno-override-module", "-fno-vectorize", "-fno-slp-vectorize"];
+        let mut flags = vec!["-O2", "-fPIC", "-Wno-override-module"];
+        // The code is vectorised and unrolled already.
+        flags.extend(["-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"]);
         flags.extend(match self {
             Isa::Sse2 | Isa::Neon => None,
             Isa::Avx2 => Some("-march=x86-64-v3"),

@@ -1,6 +1,6 @@
 //! Finds the pattern in the addresses that the lanes of an access use.
 
-use anywarp_ir::{BinaryOp, ConvertOp, Op, Space, Type, Value};
+use anywarp_ir::{BinaryOp, ConvertOp, Inst, Op, Space, Type, Value};
 
 use super::emitter::Emitter;
 use super::llvm::{I32, I64, Val, Writer};
@@ -63,7 +63,13 @@ impl Emitter<'_> {
     }
 
     fn expand(&self, term: Term, terms: &mut Vec<Term>, budget: &mut u32) {
-        let is_opaque = self.shape(term.value).pattern().is_some() || *budget == 0;
+        // A constant offset stays apart, for the processor's addressing modes.
+        let adds_constant = |inst: &Inst| {
+            inst.op == Op::Binary(BinaryOp::Add) && self.shape(inst.args[1]).constant().is_some()
+        };
+        let is_whole = self.shape(term.value).pattern().is_some()
+            && !self.definitions[term.value.index()].is_some_and(adds_constant);
+        let is_opaque = is_whole || *budget == 0;
         let Some(inst) = self.definitions[term.value.index()].filter(|_| !is_opaque) else {
             return terms.push(term);
         };
@@ -138,15 +144,22 @@ impl Emitter<'_> {
             return access(&self.indexed_place(address), false);
         }
 
-        let first = address
-            .terms
-            .iter()
-            .fold(I64.of(ty).int(0), |sum, term| w.add(sum, self.scaled(term, self.held(term.value), ty)));
+        let first_lane = |terms: Vec<&Term>| {
+            terms
+                .into_iter()
+                .fold(I64.of(ty).int(0), |sum, term| w.add(sum, self.scaled(term, self.held(term.value), ty)))
+        };
         if ty == Type::I32 {
-            let base = w.add(self.window(address.space), w.resize(first, Type::I64, true));
+            let is_small = |term: &&Term| {
+                term.scale == 1 && self.shape(term.value).constant().is_some_and(|bits| bits < 1 << 20)
+            };
+            let (small, rest) = address.terms.iter().partition(is_small);
+            let base = [rest, small].into_iter().fold(self.window(address.space), |base, terms| {
+                w.add(base, w.resize(first_lane(terms), Type::I64, true))
+            });
             return access(&Place::Spread { base, offsets }, false);
         }
-        let place = Place::Spread { base: first, offsets };
+        let place = Place::Spread { base: first_lane(address.terms.iter().collect()), offsets };
         let guards =
             address.terms.iter().zip(patterns).filter_map(|(term, pattern)| self.no_wrap(term, pattern));
         match guards.reduce(|a, b| w.binary("and", a, b)) {

@@ -219,6 +219,10 @@ fn convert(w: &Writer, op: ConvertOp, from: Type, to: Type, a: Val) -> Val {
         ConvertOp::FloatToFloat if to == Type::F64 => "fpext",
         ConvertOp::FloatToFloat => "fptrunc",
     };
+    if w.unit.isa == Isa::Neon && (from, to) == (Type::I64, Type::F32) {
+        // For vectors LLVM goes through f64, which rounds twice.
+        return out_of_line(w, name, &[a], a.ty.of(to), |w, args| w.cast(name, args[0], to));
+    }
     w.cast(name, a, to)
 }
 
