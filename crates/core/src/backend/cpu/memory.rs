@@ -1,6 +1,5 @@
 //! The CPU device's allocations.
 
-use std::alloc::Layout;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
@@ -12,9 +11,12 @@ use crate::sync::lock;
 const ALIGN: usize = 256;
 /// Allocations from this size up get pages of their own.
 const LARGE_BYTES: usize = 128 << 10;
-/// Slack after each allocation. A GPU's allocations are padded, and programs with small overruns
-/// work there; here they would otherwise damage the host's heap.
+/// Slack after each small allocation. A GPU's allocations are padded, and programs with overruns work there.
 const SLACK_BYTES: usize = 512;
+/// Slack at the ends of each mapping, since a GPU's pages are much larger than the host's.
+const MARGIN_BYTES: usize = 128 << 10;
+/// Small allocations share mappings of this size, where no overrun can damage the host's heap.
+const SHARED_MAPPING_BYTES: usize = 8 << 20;
 /// Large allocations start at one of `STAGGERS` multiples of this. It is an odd multiple of
 /// [`ALIGN`], so equal indices of different arrays fall in different sets of the L1 and L2 caches.
 const STAGGER_BYTES: usize = 37 * ALIGN;
@@ -37,10 +39,15 @@ struct Ledger {
     /// The oldest first.
     spares: VecDeque<Mapping>,
     next_stagger: usize,
+    /// The mappings of small allocations, and how much of the last is taken.
+    shared: Vec<Mapping>,
+    shared_bytes_taken: usize,
+    /// The addresses of freed small allocations, by their size with slack.
+    holes: HashMap<usize, Vec<usize>>,
 }
 
-fn small_layout(bytes: usize) -> Option<Layout> {
-    Layout::from_size_align(bytes + SLACK_BYTES, ALIGN).ok().filter(|_| bytes < LARGE_BYTES)
+fn small_size(bytes: usize) -> Option<usize> {
+    (bytes < LARGE_BYTES).then(|| bytes.next_multiple_of(ALIGN) + SLACK_BYTES)
 }
 
 impl Memory {
@@ -62,11 +69,8 @@ impl Memory {
     pub fn allocate(&self, bytes: usize) -> Option<*mut u8> {
         let mut ledger = lock(&self.ledger);
         let allocated = ledger.allocated.checked_add(bytes).filter(|&sum| sum <= self.total)?;
-        let start = match small_layout(bytes) {
-            Some(layout) => {
-                // SAFETY: the layout's size is not zero.
-                Some(unsafe { std::alloc::alloc_zeroed(layout) }).filter(|start| !start.is_null())?
-            }
+        let start = match small_size(bytes) {
+            Some(size) => ledger.allocate_small(size)?,
             None => ledger.allocate_large(bytes)?,
         };
         ledger.allocated = allocated;
@@ -78,9 +82,8 @@ impl Memory {
     pub unsafe fn free(&self, start: *mut u8, bytes: usize) {
         let mut ledger = lock(&self.ledger);
         ledger.allocated -= bytes;
-        if let Some(layout) = small_layout(bytes) {
-            // SAFETY: `allocate` used the same layout.
-            unsafe { std::alloc::dealloc(start, layout) };
+        if let Some(size) = small_size(bytes) {
+            ledger.holes.entry(size).or_default().push(start.expose_provenance());
         } else if let Some(mapping) = ledger.mappings.remove(&start.addr()) {
             ledger.spares.push_back(mapping);
             while ledger.spares.len() > MAX_SPARES
@@ -93,8 +96,24 @@ impl Memory {
 }
 
 impl Ledger {
+    fn allocate_small(&mut self, size: usize) -> Option<*mut u8> {
+        if let Some(hole) = self.holes.get_mut(&size).and_then(Vec::pop) {
+            let start = std::ptr::with_exposed_provenance_mut::<u8>(hole);
+            // SAFETY: the hole has `size` bytes, in a mapping that the ledger keeps.
+            unsafe { start.write_bytes(0, size) };
+            return Some(start);
+        }
+        if self.shared.is_empty() || self.shared_bytes_taken + size + MARGIN_BYTES > SHARED_MAPPING_BYTES {
+            self.shared.push(Mapping::sparse(SHARED_MAPPING_BYTES, host::page_bytes())?);
+            self.shared_bytes_taken = MARGIN_BYTES;
+        }
+        let start = self.shared.last()?.start().wrapping_add(self.shared_bytes_taken);
+        self.shared_bytes_taken += size;
+        Some(start)
+    }
+
     fn allocate_large(&mut self, bytes: usize) -> Option<*mut u8> {
-        let needed = bytes + STAGGERS * STAGGER_BYTES + SLACK_BYTES;
+        let needed = bytes + STAGGERS * STAGGER_BYTES + MARGIN_BYTES;
         let fits = |spare: &Mapping| (needed..needed + needed / 4).contains(&spare.bytes());
         let spare = self.spares.iter().rposition(fits).and_then(|index| self.spares.remove(index));
         let mapping = spare.or_else(|| Mapping::dense(needed))?;
