@@ -1,6 +1,6 @@
 //! Decides how a kernel's threads map to lanes, and where its memory lies.
 
-use anywarp_ir::{Access, Builtin, FunctionId, GlobalId, Module, Op, Space, Stmt};
+use anywarp_ir::{Access, Builtin, FunctionId, GlobalId, Module, Op, Service, Space, Stmt};
 use rustc_hash::FxHashMap;
 
 use super::abi::{Isa, MAX_LANES};
@@ -146,7 +146,8 @@ struct Usage {
     shared: Vec<GlobalId>,
     has_warp_ops: bool,
     reads_lane: bool,
-    /// Code from before `__syncwarp` passes data within a warp through volatile shared memory.
+    /// The order within a warp shows: in what is printed, or in data passed through memory that is
+    /// volatile, or shared with no barrier.
     assumes_lockstep: bool,
     spins: bool,
     reads_thread_y: bool,
@@ -157,7 +158,7 @@ struct Usage {
 
 impl Usage {
     fn of(module: &Module, functions: &[FunctionId]) -> Usage {
-        let mut usage = Usage::default();
+        let (mut usage, mut has_barriers) = (Usage::default(), false);
         for function in functions.iter().map(|id| &module.functions[id.index()]) {
             usage.spins |= !spin_loops(function).is_empty();
             function.body.for_each_inst(&mut |inst| match inst.op {
@@ -168,6 +169,8 @@ impl Usage {
                 Op::Builtin(Builtin::ThreadY) => usage.reads_thread_y = true,
                 Op::Store(access) => usage.assumes_lockstep |= access.volatile,
                 Op::ToGeneric(Space::Local) | Op::Atomic(_, Space::Local) => usage.local_escapes = true,
+                Op::Service(Service::Printf) => usage.assumes_lockstep = true,
+                op if op.is_barrier() => has_barriers = true,
                 op => usage.has_warp_ops |= op.is_warp_wide(),
             });
             function.body.for_each_block(&mut |block| {
@@ -179,6 +182,7 @@ impl Usage {
                 }
             });
         }
+        usage.assumes_lockstep |= !usage.shared.is_empty() && !has_barriers;
         usage.shared.sort_unstable();
         usage.shared.dedup();
         usage
