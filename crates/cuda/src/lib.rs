@@ -12,6 +12,7 @@ mod device_link;
 mod diagnostics;
 mod driver;
 mod error;
+mod float_casts;
 mod image;
 mod link;
 mod memo;

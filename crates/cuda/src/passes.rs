@@ -44,7 +44,6 @@ const CUDA: &[&str] = &[
 ];
 
 const DEVICE: &[&str] = &[
-    "--cuda-device-only",
     "--cuda-feature=+ptx78",
     "-O3",
     "-fno-jump-tables",
@@ -62,9 +61,29 @@ const DEVICE: &[&str] = &[
     "-fno-verbose-asm",
 ];
 
+const OPTIMISER: &[&str] = &[
+    "--target=nvptx64-nvidia-cuda",
+    "-march=sm_80",
+    "--cuda-path=/dev/null",
+    "-w",
+    "-Qunused-arguments",
+    // There is no library to convert between `__int128` and floats.
+    "-mllvm",
+    "-expand-fp-convert-bits=64",
+];
+
 /// Programs that work under nvcc lean on these: its device compiler ignores aliasing rules, and it
 /// leaves host code unoptimised unless asked.
-const FORGIVING: &[&str] = &["-fno-strict-aliasing", "-fno-strict-return"];
+const FORGIVING: &[&str] = &[
+    "-fno-strict-aliasing",
+    "-fno-strict-return",
+    // A variable that only one lane sets is passed to a shuffle by all. Clang would drop the test of the lane.
+    "-Xclang",
+    "-no-enable-noundef-analysis",
+    // An unset `float sum;` is seldom anything but zero on a GPU. Arrays would cost too much.
+    "-ftrivial-auto-var-init=zero",
+    "-ftrivial-auto-var-init-max-size=16",
+];
 
 /// The host compiler's flags that change what the source means, which the device pass must see too.
 const LANGUAGE_FLAG_STARTS: [&str; 11] = [
@@ -97,7 +116,10 @@ pub fn flags(pass: Pass, kind: InputKind, options: &Options, headers: &Path) -> 
     }
     if kind == InputKind::Cuda {
         add(CUDA);
-        add(if pass == Pass::Device { DEVICE } else { &["--cuda-host-only"] });
+        add(&match pass {
+            Pass::Device => [&["--cuda-device-only"], DEVICE].concat(),
+            Pass::Host => vec!["--cuda-host-only"],
+        });
         if options.float.fast_math {
             add(&["-D__ANYWARP_FAST_MATH__"]);
         }
@@ -136,10 +158,20 @@ pub fn flags(pass: Pass, kind: InputKind, options: &Options, headers: &Path) -> 
     flags
 }
 
+/// The flags that take the device pass's LLVM IR further.
+pub fn optimiser_flags(options: &Options) -> Vec<OsString> {
+    let flags = [OPTIMISER, DEVICE, &float_flags(options)].concat();
+    flags.into_iter().map(Into::into).chain(options.device_flags.iter().cloned()).collect()
+}
+
 fn float_flags(options: &Options) -> Vec<&'static str> {
     let float = options.float;
     let fused = float.fused_multiply_add.unwrap_or(true);
-    let mut flags = vec![if fused { "-ffp-contract=fast" } else { "-ffp-contract=off" }];
+    // The second flag is for LLVM IR as the input, where clang ignores the first.
+    let mut flags = match fused {
+        true => vec!["-ffp-contract=fast", "-mllvm", "-nvptx-fma-level=2"],
+        false => vec!["-ffp-contract=off"],
+    };
     if float.flush_to_zero.unwrap_or(float.fast_math) {
         flags.push("-fgpu-flush-denormals-to-zero");
     }

@@ -12,7 +12,7 @@ use crate::driver::{Driver, join, spawn};
 use crate::passes::{self, Pass};
 use crate::source::Source;
 use crate::source::repairs::Repairs;
-use crate::{Error, InputKind, Result, depfile, device_link, image};
+use crate::{Error, InputKind, Result, depfile, device_link, float_casts, image};
 
 pub struct Unit<'a> {
     driver: &'a Driver<'a>,
@@ -69,13 +69,29 @@ impl<'a> Unit<'a> {
         let output = self.folder.join("device.ptx");
         let path = self.driver.options.device_ptx.as_ref().unwrap_or(&output);
         if path == &output {
-            self.run(Pass::Device, &[&["-S".as_ref()], flags].concat(), &output)?;
+            let llvm_ir = self.device_llvm_ir(flags)?;
+            self.optimise(&llvm_ir, &["-S"], &output)?;
         }
         // Only comments in inline assembly are not ASCII, and NVIDIA's driver refuses even those.
         let bytes = fs::read(path).map_err(Error::file("read", path))?;
         let ptx: String = bytes.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect();
         self.keep("ptx", &ptx)?;
         Ok(ptx)
+    }
+
+    fn device_llvm_ir(&self, flags: &[&OsStr]) -> Result<String> {
+        let output = self.folder.join("unoptimised.ll");
+        self.run(Pass::Device, &[&float_casts::FLAGS.map(OsStr::new), flags].concat(), &output)?;
+        Ok(float_casts::mend(String::from_utf8_lossy(&fs::read(output)?).into_owned()))
+    }
+
+    /// The rest of the device pass.
+    fn optimise(&self, llvm_ir: &str, flags: &[&str], output: &Path) -> Result<()> {
+        let input = self.folder.join("device.ll");
+        fs::write(&input, llvm_ir)?;
+        let mut command = self.driver.clang.command();
+        command.args(passes::optimiser_flags(self.driver.options)).args(flags);
+        self.driver.run(command.arg(input).arg("-o").arg(output))
     }
 
     /// The host pass's text. The device pass runs too, since it may read other headers.
@@ -152,19 +168,9 @@ impl<'a> Unit<'a> {
     }
 
     fn bitcode_carrier(&self, flags: &[&OsStr]) -> Result<PathBuf> {
-        let (text, bitcode) = (self.folder.join("device.ll"), self.folder.join("device.bc"));
-        self.run(Pass::Device, &[&["-S", "-emit-llvm"].map(OsStr::new), flags].concat(), &text)?;
-        fs::write(&text, device_link::reunite_statics(&fs::read_to_string(&text)?))?;
-        let mut assemble = self.driver.clang.command();
-        assemble.args([
-            "--target=nvptx64-nvidia-cuda",
-            "-march=sm_80",
-            "--cuda-feature=+ptx78",
-            "-w",
-            "-c",
-            "-emit-llvm",
-        ]);
-        self.driver.run(assemble.arg(&text).arg("-o").arg(&bitcode))?;
+        let bitcode = self.folder.join("device.bc");
+        let llvm_ir = device_link::reunite_statics(&self.device_llvm_ir(flags)?);
+        self.optimise(&llvm_ir, &["-c", "-emit-llvm"], &bitcode)?;
         let llvm_ir = image::carrier_llvm_ir(&device_link::parcel(&fs::read(bitcode)?));
         self.assemble("carrier", &llvm_ir, self.driver.baseline_isa())
     }
