@@ -59,10 +59,11 @@ impl Function {
         self.value_types[value.index()]
     }
 
-    /// Adds `size` bytes to the frame and returns their offset.
+    /// Adds `size` bytes to the frame and returns their offset. The size saturates, at one that no
+    /// back end accepts.
     pub fn reserve_frame(&mut self, size: u32, align: u32) -> u32 {
-        let offset = self.frame_size.next_multiple_of(align.max(1));
-        self.frame_size = offset + size;
+        let offset = self.frame_size.checked_next_multiple_of(align.max(1)).unwrap_or(u32::MAX);
+        self.frame_size = offset.saturating_add(size);
         self.frame_align = self.frame_align.max(align);
         offset
     }

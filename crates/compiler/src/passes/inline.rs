@@ -34,9 +34,15 @@ pub fn inline(module: &mut Module, must_inline: impl Fn(&Function) -> bool) -> R
         }
         if added > 0 {
             let mut function = module.functions[id.index()].clone();
+            // No two of a thread's calls run at once, so all copies share one part of the frame.
+            let copied = graph.callees(id).filter(|callee| size_if_inlined[callee.index()].is_some());
+            let (size, align) = copied
+                .map(|callee| &module.functions[callee.index()])
+                .fold((0, 1), |(size, align), it| (it.frame_size.max(size), it.frame_align.max(align)));
+            let frame_offset = function.reserve_frame(size, align);
             rewrite(&mut function, |b, inst, args| match inst.op {
                 Op::Call(callee) if size_if_inlined[callee.index()].is_some() => {
-                    Some(copy_body(b, &module.functions[callee.index()], args))
+                    Some(copy_body(b, &module.functions[callee.index()], args, frame_offset))
                 }
                 _ => None,
             });
@@ -66,11 +72,10 @@ fn nesting(block: &Block) -> usize {
     1 + block.stmts.iter().flat_map(Stmt::blocks).map(nesting).max().unwrap_or(0)
 }
 
-fn copy_body<'b>(b: &'b Builder, callee: &Function, args: &[Expr]) -> Vec<Expr<'b>> {
+fn copy_body<'b>(b: &'b Builder, callee: &Function, args: &[Expr], frame_offset: u32) -> Vec<Expr<'b>> {
     let mut values: Vec<Option<Value>> = vec![None; callee.value_types.len()];
     callee.params.iter().zip(args).for_each(|(param, arg)| values[param.index()] = Some(arg.value()));
     let mut body = callee.body.clone();
-    let frame_offset = b.with_function(|caller| caller.reserve_frame(callee.frame_size, callee.frame_align));
     let frame = (callee.frame_size > 0).then(|| {
         [b.op(Op::FrameAddress, &[], Type::I64).value(), b.int(Type::I64, frame_offset.into()).value()]
     });
