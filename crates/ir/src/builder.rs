@@ -145,13 +145,7 @@ impl Builder {
         let label = self.with_function(Function::new_label);
         let then = self.block_leaving(label, then);
         let otherwise = self.block_leaving(label, otherwise);
-        self.push(Stmt::If(Box::new(If {
-            label,
-            condition: condition.value(),
-            then,
-            otherwise,
-            results: Values::new(),
-        })));
+        self.push_if(label, condition, then, otherwise);
     }
 
     pub fn if_(&self, condition: Expr, then: impl FnOnce()) {
@@ -162,13 +156,7 @@ impl Builder {
     pub fn exit_if(&self, condition: Expr, exit: Exit) {
         let label = self.with_function(Function::new_label);
         let (then, otherwise) = (Block::exiting(exit), self.block_leaving(label, || {}));
-        self.push(Stmt::If(Box::new(If {
-            label,
-            condition: condition.value(),
-            then,
-            otherwise,
-            results: Values::new(),
-        })));
+        self.push_if(label, condition, then, otherwise);
     }
 
     /// Repeats `body` until it leaves through the label that it is given.
@@ -187,6 +175,11 @@ impl Builder {
             self.exit_if(!condition(), Exit::Break(label, Values::new()));
             body();
         });
+    }
+
+    fn push_if(&self, label: Label, condition: Expr, then: Block, otherwise: Block) {
+        let (condition, results) = (condition.value(), Values::new());
+        self.push(Stmt::If(Box::new(If { label, condition, then, otherwise, results })));
     }
 
     fn block_leaving(&self, label: Label, build: impl FnOnce()) -> Block {

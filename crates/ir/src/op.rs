@@ -350,6 +350,25 @@ named_enum! {
     }
 }
 
+impl AtomicOp {
+    /// The operation that makes the new value of the old one and the operand, if there is one.
+    pub fn binary(self) -> Option<BinaryOp> {
+        use AtomicOp::{CompareExchange, Decrement, Exchange, Increment};
+        Some(match self {
+            AtomicOp::Add => BinaryOp::Add,
+            AtomicOp::MinS => BinaryOp::MinS,
+            AtomicOp::MinU => BinaryOp::MinU,
+            AtomicOp::MaxS => BinaryOp::MaxS,
+            AtomicOp::MaxU => BinaryOp::MaxU,
+            AtomicOp::And => BinaryOp::And,
+            AtomicOp::Or => BinaryOp::Or,
+            AtomicOp::Xor => BinaryOp::Xor,
+            AtomicOp::FAdd => BinaryOp::FAdd,
+            Exchange | CompareExchange | Increment | Decrement => return None,
+        })
+    }
+}
+
 named_enum! {
     FenceScope {
         Block = "block",

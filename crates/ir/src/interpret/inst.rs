@@ -1,9 +1,7 @@
 //! Runs single instructions.
 
 use super::{Fault, Frame, Interpreter, Stop, function_address, memory};
-use crate::{
-    AtomicOp, BinaryOp, Builtin, FunctionId, Inst, Op, Service, Space, TrapCause, Type, Value, eval,
-};
+use crate::{AtomicOp, Builtin, FunctionId, Inst, Op, Service, Space, TrapCause, Type, Value, eval};
 
 /// `malloc` gives null for more than this, the default size of CUDA's device heap.
 const MAX_MALLOC_BYTES: u64 = 8 << 20;
@@ -92,20 +90,14 @@ impl Interpreter<'_> {
 /// What an atomic operation leaves in memory.
 fn updated(op: AtomicOp, ty: Type, old: u64, operands: &[u64]) -> Option<u64> {
     let operand = operands[0];
-    let binary = match op {
-        AtomicOp::Exchange => return Some(operand),
-        AtomicOp::CompareExchange => return Some(if old == operand { operands[1] } else { old }),
-        AtomicOp::Increment => return Some(if old >= operand { 0 } else { old + 1 }),
-        AtomicOp::Decrement => return Some(if old == 0 || old > operand { operand } else { old - 1 }),
-        AtomicOp::Add => BinaryOp::Add,
-        AtomicOp::MinS => BinaryOp::MinS,
-        AtomicOp::MinU => BinaryOp::MinU,
-        AtomicOp::MaxS => BinaryOp::MaxS,
-        AtomicOp::MaxU => BinaryOp::MaxU,
-        AtomicOp::And => BinaryOp::And,
-        AtomicOp::Or => BinaryOp::Or,
-        AtomicOp::Xor => BinaryOp::Xor,
-        AtomicOp::FAdd => BinaryOp::FAdd,
-    };
-    eval::evaluate(Op::Binary(binary), ty, ty, &[old, operand])
+    Some(match op {
+        AtomicOp::Exchange => operand,
+        AtomicOp::CompareExchange if old == operand => operands[1],
+        AtomicOp::CompareExchange => old,
+        AtomicOp::Increment if old >= operand => 0,
+        AtomicOp::Increment => old + 1,
+        AtomicOp::Decrement if old == 0 || old > operand => operand,
+        AtomicOp::Decrement => old - 1,
+        _ => eval::evaluate(Op::Binary(op.binary()?), ty, ty, &[old, operand])?,
+    })
 }

@@ -2,7 +2,7 @@
 //!
 //! One operating-system thread runs a whole block, so shared memory needs no real atomics.
 
-use anywarp_ir::{AtomicOp, BinaryOp, FenceScope, Inst, Space, Type};
+use anywarp_ir::{AtomicOp, FenceScope, Inst, Space, Type};
 
 use super::arithmetic::binary;
 use super::emitter::Emitter;
@@ -53,27 +53,16 @@ impl Emitter<'_> {
 /// The value that `op` leaves in memory.
 fn combine(w: &Writer, op: AtomicOp, old: Val, operands: &[Val]) -> Val {
     let (operand, zero) = (operands[0], old.ty.int(0));
-    let plain = match op {
-        AtomicOp::Exchange => return operand,
-        AtomicOp::CompareExchange => return w.select(w.compare("eq", old, operand), operands[1], old),
-        AtomicOp::Increment => {
-            return w.select(w.compare("uge", old, operand), zero, w.with_int("add", old, 1));
-        }
+    match op {
+        AtomicOp::CompareExchange => w.select(w.compare("eq", old, operand), operands[1], old),
+        AtomicOp::Increment => w.select(w.compare("uge", old, operand), zero, w.with_int("add", old, 1)),
         AtomicOp::Decrement => {
             let wraps = w.binary("or", w.compare("eq", old, zero), w.compare("ugt", old, operand));
-            return w.select(wraps, operand, w.with_int("add", old, -1));
+            w.select(wraps, operand, w.with_int("add", old, -1))
         }
-        AtomicOp::Add => BinaryOp::Add,
-        AtomicOp::MinS => BinaryOp::MinS,
-        AtomicOp::MinU => BinaryOp::MinU,
-        AtomicOp::MaxS => BinaryOp::MaxS,
-        AtomicOp::MaxU => BinaryOp::MaxU,
-        AtomicOp::And => BinaryOp::And,
-        AtomicOp::Or => BinaryOp::Or,
-        AtomicOp::Xor => BinaryOp::Xor,
-        AtomicOp::FAdd => BinaryOp::FAdd,
-    };
-    binary(w, plain, old, operand)
+        // An exchange leaves the operand as it is.
+        _ => op.binary().map_or(operand, |plain| binary(w, plain, old, operand)),
+    }
 }
 
 /// Replaces the value at `address` by what `update` makes of it, and gives the old one.
