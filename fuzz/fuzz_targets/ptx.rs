@@ -1,9 +1,4 @@
-//! Any text gives an error or well-formed IR. From the repository's root:
-//!
-//! ```sh
-//! mkdir -p fuzz/corpus/ptx && cp crates/compiler/tests/ptx/sample.ptx fuzz/corpus/ptx
-//! cargo +nightly fuzz run --sanitizer none ptx
-//! ```
+//! Any text gives an error or well-formed IR. `docs/ptx.md` says how to run this.
 
 #![no_main]
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use anywarp_compiler::back::cpu::{self, abi::Isa};
+use anywarp_compiler::front::ptx::limits::check_source_bytes;
 use anywarp_core::cache::Key;
 
 use crate::driver::{Driver, join, spawn};
@@ -72,6 +73,10 @@ impl<'a> Unit<'a> {
             let llvm_ir = self.device_llvm_ir(flags)?;
             self.optimise(&llvm_ir, &["-S"], &output)?;
         }
+        let size = path.metadata().map_err(Error::file("read", path))?.len();
+        check_source_bytes(size).map_err(|error| {
+            Error::Usage(format!("{}: {}", self.source.input.path.display(), error.message))
+        })?;
         // Only comments in inline assembly are not ASCII, and NVIDIA's driver refuses even those.
         let bytes = fs::read(path).map_err(Error::file("read", path))?;
         let ptx: String = bytes.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect();

@@ -76,4 +76,6 @@ fn malformed_and_oversized_ptx_is_refused() {
         sandbox.write("a.ptx", format!("{start}{body}"));
         fails(&mut sandbox.anywarp("cc -c a.cu --device-ptx a.ptx"), &[words]);
     }
+    std::fs::File::create(sandbox.path("a.ptx")).unwrap().set_len(257 << 20).unwrap();
+    fails(&mut sandbox.anywarp("cc -c a.cu --device-ptx a.ptx"), &["limit of 256 MiB"]);
 }

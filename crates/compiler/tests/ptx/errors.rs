@@ -112,4 +112,6 @@ fn input_past_a_limit_is_refused() {
     for items in inputs {
         assert_refused(&items, ErrorKind::TooLarge, "");
     }
+    let too_long = " ".repeat(limits::MAX_SOURCE_BYTES as usize + 1);
+    assert_eq!(ptx::parse(&too_long).unwrap_err().kind, ErrorKind::TooLarge);
 }

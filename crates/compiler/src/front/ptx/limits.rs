@@ -1,7 +1,9 @@
 //! What the front end accepts. Input past a limit is refused with [`crate::ErrorKind::TooLarge`].
 
+use crate::{Error, ErrorKind, Result};
+
 /// The length of the text.
-pub const MAX_SOURCE_BYTES: usize = 256 << 20;
+pub const MAX_SOURCE_BYTES: u64 = 256 << 20;
 /// The declarations, statements and operands in the text, together.
 pub const MAX_NODES: usize = 1 << 24;
 /// The depth of braces, brackets, array dimensions and constant expressions.
@@ -20,3 +22,12 @@ pub const MAX_INITIALIZER_BYTES: u64 = 256 << 20;
 pub const MAX_ALIGN: u64 = 1 << 16;
 /// The IR values that a module lowers to. An instruction takes about four.
 pub const MAX_VALUES: usize = 1 << 24;
+
+/// Checks the length of the text, which a caller can do before it reads a file.
+pub fn check_source_bytes(bytes: u64) -> Result<()> {
+    if bytes > MAX_SOURCE_BYTES {
+        let message = format!("the PTX exceeds the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
+        return Err(Error::new(ErrorKind::TooLarge, super::syntax::PTX_FILE, message));
+    }
+    Ok(())
+}

@@ -6,8 +6,8 @@ use super::declaration::storage_named;
 use super::lexer::{Token, unescape};
 use super::parser::Parser;
 use super::{Alias, Body, Function, Module, Storage};
-use crate::front::ptx::limits::MAX_SOURCE_BYTES;
-use crate::{Error, ErrorKind, Result};
+use crate::front::ptx::limits::check_source_bytes;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bodies {
@@ -17,10 +17,7 @@ pub enum Bodies {
 }
 
 pub fn parse_module(text: &str, bodies: Bodies) -> Result<Module<'_>> {
-    if text.len() > MAX_SOURCE_BYTES {
-        let message = format!("the PTX exceeds the limit of {MAX_SOURCE_BYTES} bytes");
-        return Err(Error::new(ErrorKind::TooLarge, super::PTX_FILE, message));
-    }
+    check_source_bytes(text.len() as u64)?;
     let mut parser = Parser::new(text);
     let mut module = Module::default();
     match parser.module(&mut module, bodies) {
