@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use anywarp_ir::{Type, eval};
 use half::{bf16, f16};
 
 mod sealed {
@@ -197,7 +198,9 @@ macro_rules! numeric {
 
 numeric!(i8, i16, i32, i64, u8, u32, u64; 0, 1, |value| value as Self, |value| value as f64);
 numeric!(f32, f64; 0.0, 1.0, |value| value as Self, f64::from);
-numeric!(f16, bf16; Self::ZERO, Self::ONE, Self::from_f64, f64::from);
+// The `half` crate's own conversion can round twice.
+numeric!(f16; Self::ZERO, Self::ONE, |value| Self::from_bits(eval::from_f64(Type::F16, value) as u16), f64::from);
+numeric!(bf16; Self::ZERO, Self::ONE, |value| Self::from_bits(eval::from_f64(Type::BF16, value) as u16), f64::from);
 
 macro_rules! float {
     ($($type:ident),*) => {$(
@@ -233,7 +236,8 @@ mod tests {
     #[test]
     fn conversions_round_floats_and_saturate_integers() {
         assert_eq!((i8::from_f64(-2.9), i8::from_f64(300.0), u32::from_f64(-1.0)), (-2, 127, 0));
-        assert_eq!(<f16 as Numeric>::from_f64(2049.5), f16::from_f32(2050.0));
+        assert_eq!(<f16 as Numeric>::from_f64(2049.0 + 1e-9), f16::from_f32(2050.0));
+        assert_eq!(<bf16 as Numeric>::from_f64(257.0 + 1e-9), bf16::from_f32(258.0));
         assert_eq!(Float::sqrt(<bf16 as Numeric>::from_f64(9.0)).to_f64(), 3.0);
     }
 }
