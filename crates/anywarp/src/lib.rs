@@ -22,7 +22,12 @@
 
 #![warn(missing_docs)]
 
-pub use anywarp_core::*;
+// By name, as a glob would bring the core's hidden modules along.
+pub use anywarp_core::{
+    Allocator, Block, Capabilities, DType, DefaultAllocator, Device, Dim3, Error, Event, Fault, FaultKind,
+    Float, Kernel, KernelArg, LaunchConfig, MemoryInfo, Module, Numeric, Pool, PoolStats, ReadGuard, Result,
+    Scalar, Storage, Stream, WriteGuard, bf16, f16,
+};
 use anywarp_cuda::{Driver, Memo, nvcc};
 
 /// Compiles the device code in CUDA C++ `source`, and loads it on `device`.

@@ -79,11 +79,6 @@ impl Kernel {
         self.backend.device()
     }
 
-    /// The size in bytes of each parameter.
-    pub fn parameter_sizes(&self) -> Vec<usize> {
-        self.function.info().params.iter().map(|param| param.size).collect()
-    }
-
     /// The most threads that a block of this kernel can have.
     pub fn max_threads_per_block(&self) -> u32 {
         self.function.info().max_threads
