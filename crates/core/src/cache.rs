@@ -10,6 +10,7 @@ use std::{fmt, io};
 
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
+use crate::environment::text_setting;
 use crate::folders::{self, write_atomically};
 
 const LIMIT_VARIABLE: &str = "ANYWARP_CACHE_LIMIT_MB";
@@ -58,13 +59,13 @@ pub struct Cache {
 impl Cache {
     /// Opens the user's cache.
     pub fn open() -> io::Result<Cache> {
-        let limit_mb = match std::env::var(LIMIT_VARIABLE) {
-            Ok(text) => text.trim().parse().map_err(|_| {
+        let limit_mb = match text_setting(LIMIT_VARIABLE) {
+            Some(text) => text.trim().parse().map_err(|_| {
                 let message =
                     format!("{LIMIT_VARIABLE} is `{text}`, but must be a whole number of megabytes");
                 io::Error::new(io::ErrorKind::InvalidInput, message)
             })?,
-            Err(_) => DEFAULT_LIMIT_MB,
+            None => DEFAULT_LIMIT_MB,
         };
         Ok(Cache { folder: folders::CACHE.open()?, limit_bytes: limit_mb.saturating_mul(1 << 20) })
     }

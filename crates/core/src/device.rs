@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::environment::text_setting;
 use crate::{Capabilities, Error, MemoryInfo, Result, backend};
 
 /// A place where memory lives and kernels run: a kind, and an index among those of that kind.
@@ -48,9 +49,9 @@ impl Device {
     /// # Errors
     /// If the variable names no device, or one that is not available.
     pub fn from_env() -> Result<Device> {
-        match std::env::var_os("ANYWARP_DEVICE").filter(|name| !name.is_empty()) {
+        match text_setting("ANYWARP_DEVICE") {
             Some(name) => {
-                let device: Device = name.to_string_lossy().parse()?;
+                let device: Device = name.parse()?;
                 device.check().map(|()| device)
             }
             None => Ok(Device::best()),

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::environment::setting;
+
 /// One of the user's folders.
 #[derive(Clone, Copy, Debug)]
 pub struct Folder {
@@ -56,7 +58,7 @@ impl Folder {
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+    setting(variable).map(PathBuf::from)
 }
 
 fn writable(folder: &Path) -> io::Result<PathBuf> {

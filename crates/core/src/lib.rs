@@ -35,6 +35,7 @@ mod backend;
 mod capabilities;
 mod device;
 mod dtype;
+mod environment;
 mod error;
 mod kernel;
 mod launch;

@@ -40,12 +40,14 @@ fn a_missing_or_unfit_clang_says_how_to_get_one() {
 fn an_old_clang_on_the_path_does_not_hide_a_versioned_one() {
     let sandbox = Sandbox::new();
     sandbox.write("a.cu", "");
-    sandbox.script("clang", "echo 14.0.6");
+    sandbox.script("clang", "echo >>old-log; echo 14.0.6");
     let mut command = sandbox.anywarp("cc -ptx a.cu");
     command.env_remove("ANYWARP_CLANG").env("PATH", sandbox.path(""));
     fails(&mut command, &["clang is version 14.0.6", "apt-get install clang-19"]);
+    let questions = sandbox.read("old-log");
     std::fs::rename(sandbox.logging_clang(), sandbox.path("clang-21")).unwrap();
     succeeds(&mut command);
+    assert_eq!(sandbox.read("old-log"), questions, "the old clang is asked only once");
 }
 
 #[test]

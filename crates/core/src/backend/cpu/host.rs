@@ -2,16 +2,13 @@
 
 use anywarp_compiler::back::cpu::abi::Isa;
 
+use crate::environment::text_setting;
 use crate::toolchain::host_isas;
 
 const MAX_THREADS: u32 = 1024;
 
-fn setting(name: &str) -> Option<String> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
-}
-
 pub fn thread_count() -> Result<u32, String> {
-    let Some(text) = setting("ANYWARP_CPU_THREADS") else {
+    let Some(text) = text_setting("ANYWARP_CPU_THREADS") else {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         return Ok(cores.min(MAX_THREADS as usize) as u32);
     };
@@ -22,7 +19,7 @@ pub fn thread_count() -> Result<u32, String> {
 
 /// The instruction sets that kernels may use, the best first. There is at least one.
 pub fn usable_isas() -> Result<&'static [Isa], String> {
-    let Some(text) = setting("ANYWARP_CPU_ISA") else { return Ok(host_isas()) };
+    let Some(text) = text_setting("ANYWARP_CPU_ISA") else { return Ok(host_isas()) };
     host_isas()
         .iter()
         .find(|isa| isa.name().eq_ignore_ascii_case(text.trim()))

@@ -1,7 +1,7 @@
 //! Finds clang, and has it turn LLVM IR text into machine code.
 
-use std::ffi::OsStr;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+mod search;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
@@ -9,14 +9,9 @@ use std::{env, fs, io};
 
 use anywarp_compiler::back::cpu::abi::Isa;
 
-use crate::cache::{Cache, Key};
+pub use search::programs_named;
+use search::{OLDEST_VERSION, VARIABLE, search};
 
-const VARIABLE: &str = "ANYWARP_CLANG";
-const OLDEST_VERSION: u32 = 19;
-/// How far the search for names like `clang-19` goes.
-const NEWEST_VERSION: u32 = 40;
-/// Homebrew keeps its LLVM off the PATH, where Apple's clang, which lacks NVPTX, would hide it.
-const HOMEBREW: [&str; 2] = ["/opt/homebrew/opt/llvm/bin/clang", "/usr/local/opt/llvm/bin/clang"];
 const HOW_TO_INSTALL: &str = if cfg!(target_os = "macos") {
     "Install it with `brew install llvm`"
 } else {
@@ -60,10 +55,6 @@ impl Clang {
     /// For example `19.1.7`.
     pub fn version(&self) -> &str {
         &self.version
-    }
-
-    pub fn major_version(&self) -> u32 {
-        major(&self.version)
     }
 
     /// Changes whenever clang is replaced: an input for cache keys.
@@ -133,75 +124,6 @@ pub fn scratch_folder() -> io::Result<tempfile::TempDir> {
         let (place, kind) = (parent.display(), error.kind());
         io::Error::new(kind, format!("cannot make a folder in {place} ({kind}); set TMPDIR to another place"))
     })
-}
-
-fn search() -> Result<Clang, String> {
-    let cache = Cache::open().ok();
-    if let Some(chosen) = env::var_os(VARIABLE).filter(|value| !value.is_empty()) {
-        let blame = |why: &str| format!("{VARIABLE} is {}, which {why}", chosen.display());
-        let path = programs_named(&chosen).into_iter().next().ok_or_else(|| blame("is not a program"))?;
-        return examine(&path, cache.as_ref()).map_err(|why| blame(&why));
-    }
-    let versioned = (OLDEST_VERSION..=NEWEST_VERSION).rev().map(|version| format!("clang-{version}"));
-    let names = ["clang".to_owned()].into_iter().chain(versioned).chain(HOMEBREW.map(String::from));
-    let mut refusals = Vec::new();
-    for path in names.flat_map(|name| programs_named(name.as_ref())) {
-        match examine(&path, cache.as_ref()) {
-            Ok(clang) => return Ok(clang),
-            Err(why) => refusals.push(format!("{} {why}", path.display())),
-        }
-    }
-    Err(if refusals.is_empty() { "there is no clang on the PATH".into() } else { refusals.join(", and ") })
-}
-
-/// The executable files that a shell would consider for `name`, in its order.
-pub fn programs_named(name: &OsStr) -> Vec<PathBuf> {
-    let candidates = if name.as_encoded_bytes().contains(&b'/') {
-        vec![PathBuf::from(name)]
-    } else {
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|folder| folder.join(name)).collect()
-    };
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    candidates.into_iter().filter(is_program).filter_map(|path| std::path::absolute(path).ok()).collect()
-}
-
-fn examine(path: &Path, cache: Option<&Cache>) -> Result<Clang, String> {
-    let file = path.metadata().map_err(|error| format!("cannot be read ({error})"))?;
-    let identity = format!("{} {} {}.{}", path.display(), file.len(), file.mtime(), file.mtime_nsec());
-    let key = Key::new("clang-version").with(&identity);
-    let version = match cache.and_then(|cache| cache.get(&key)) {
-        Some(entry) => String::from_utf8_lossy(&entry.bytes).into_owned(),
-        None => {
-            let version = usable_version(path)?;
-            if let Some(cache) = cache {
-                // Without the entry, the next run only asks again.
-                let _ = cache.put(&key, version.as_bytes());
-            }
-            version
-        }
-    };
-    Ok(Clang { path: path.into(), identity: format!("{identity} {version}"), version })
-}
-
-fn usable_version(path: &Path) -> Result<String, String> {
-    let ask = |flag| match Command::new(path).arg(flag).stdin(Stdio::null()).output() {
-        Ok(done) if done.status.success() => Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned()),
-        Ok(_) => Err(format!("does not answer {flag} as clang does")),
-        Err(error) => Err(format!("does not start ({error})")),
-    };
-    let (targets, version) = (ask("--print-targets")?, ask("-dumpversion")?);
-    if major(&version) < OLDEST_VERSION {
-        return Err(format!("is version {version}"));
-    }
-    if !targets.contains("nvptx64") {
-        return Err("lacks the NVPTX target".into());
-    }
-    Ok(version)
-}
-
-fn major(version: &str) -> u32 {
-    version.split('.').next().and_then(|number| number.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]
