@@ -34,6 +34,16 @@ __global__ void oneWarp() {
     printf("mirror %d\n", tile[threadIdx.x][threadIdx.y]);
 }
 
+// A barrier across the grid, which needs all blocks to run at once.
+__global__ void gridBarrier(int* arrived) {
+    if (threadIdx.x == 0) {
+        atomicAdd(arrived, 1);
+        while (*(volatile int*)arrived < gridDim.x) {}
+    }
+    __syncthreads();
+    if (blockIdx.x + threadIdx.x == 0) printf("arrived %d\n", *(volatile int*)arrived);
+}
+
 __global__ void noBoundsCheck(int* values) { values[threadIdx.x] = threadIdx.x; }
 
 int main() {
@@ -45,6 +55,8 @@ int main() {
     narrowCasts<<<1, 1>>>(-5, 300);
     wideCasts<<<1, 1>>>(1e25);
     oneWarp<<<1, dim3(2, 2)>>>();
+    gridBarrier<<<40, 64>>>(counter);
+    cudaMemset(counter, 0, sizeof(int));
     broadcast<<<1, 64>>>(counter, tickets);
     cudaMemcpy(host, counter, sizeof(int), cudaMemcpyDeviceToHost);
     printf("tickets %d\n", host[0]);

@@ -37,6 +37,7 @@ fn table(isa: abi::Isa, version: u32, run: KernelFn) -> *const ModuleTable {
         static_shared_bytes: 64,
         local_bytes: 4096,
         is_recursive: 0,
+        may_wait: 0,
         lanes: 8,
         context_bytes: 1024,
     };

@@ -73,6 +73,8 @@
 #define __builtin_nextafterf(x, y) ::nextafterf(x, y)
 #define __builtin_pow(x, y) ::pow(double(x), double(y))
 #define __builtin_powf(x, y) ::powf(x, y)
+#define __builtin_powi(x, n) ::pow(double(x), double(n))
+#define __builtin_powif(x, n) ::powf(x, float(n))
 #define __builtin_remainder(x, y) ::remainder(double(x), double(y))
 #define __builtin_remainderf(x, y) ::remainderf(x, y)
 #define __builtin_remquo(x, y, z) ::remquo(double(x), double(y), z)

@@ -6,7 +6,7 @@
 use std::ffi::{c_char, c_void};
 
 /// Raised whenever a layout below changes; the runtime then recompiles from the PTX.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The most lanes that run together. Per-thread memory is sized in multiples of this many threads.
 pub const MAX_LANES: u32 = 32;
@@ -90,6 +90,8 @@ pub struct KernelEntry {
     pub lanes: u32,
     /// What one group keeps in [`Worker::context`] while it waits at a barrier.
     pub context_bytes: u32,
+    /// Non-zero if a loop waits for another thread, perhaps one of another block.
+    pub may_wait: u32,
 }
 
 #[repr(C)]

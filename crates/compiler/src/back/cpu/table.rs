@@ -6,6 +6,7 @@ use super::abi::VERSION;
 use super::llvm::{Unit, join};
 use super::plan::Plan;
 use super::program::Program;
+use super::spin::spin_loops;
 
 pub struct CompiledKernel {
     pub plan: Plan,
@@ -45,6 +46,7 @@ fn kernel_row(program: &Program, compiled: &CompiledKernel) -> Vec<String> {
         int(plan.is_recursive.into()),
         int(plan.style.lanes),
         int(compiled.context_bytes),
+        int((!spin_loops(function).is_empty()).into()),
     ]
 }
 

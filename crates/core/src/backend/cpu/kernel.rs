@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use anywarp_compiler::back::cpu::abi;
 use smallvec::SmallVec;
 
 use super::State;
+use super::crowd::{self, Crowd, RunBlocks};
 use super::module::{Image, entries, name};
 use super::runner::{Grid, run_blocks};
 use crate::backend::launch_check::{check_dynamic_shared, check_launch};
@@ -30,6 +31,8 @@ pub struct Kernel {
     info: FunctionInfo,
     run: abi::KernelFn,
     is_recursive: bool,
+    may_wait: bool,
+    is_fresh: AtomicBool,
     lanes: u32,
     context_bytes: usize,
     max_dynamic_shared_bytes: AtomicUsize,
@@ -63,6 +66,8 @@ impl Kernel {
             },
             run: entry.run,
             is_recursive: entry.is_recursive != 0,
+            may_wait: entry.may_wait != 0,
+            is_fresh: true.into(),
             lanes: entry.lanes.max(1),
             context_bytes: entry.context_bytes as usize,
             max_dynamic_shared_bytes: device
@@ -88,6 +93,7 @@ impl Kernel {
         let block = config.block;
         let threads = block.volume() as usize;
         let groups = (block.x.div_ceil(self.lanes) * block.y * block.z) as usize;
+        let is_fresh = self.is_fresh.load(Relaxed) && self.is_fresh.swap(false, Relaxed);
         let grid = Grid {
             state,
             run: self.run,
@@ -102,18 +108,34 @@ impl Kernel {
             },
             local_bytes: local_bytes as usize * (threads + abi::MAX_LANES as usize),
             context_bytes: self.context_bytes * groups,
+            fresh_shared_bytes: if is_fresh {
+                self.info.static_shared_bytes + config.shared_bytes
+            } else {
+                0
+            },
         };
 
         let guess = f32::from_bits(self.thread_nanos.load(Relaxed));
         let block_guess = if config.cooperative { f32::INFINITY } else { guess * threads as f32 };
-        let block_nanos = state.pool.run(config.grid.volume(), block_guess, &|blocks, seat| {
+        let run: &RunBlocks<'_> = &|blocks, seat, on_wait| {
             // SAFETY: the caller answers for what the kernel does.
-            let Err(failure) = (unsafe { run_blocks(&grid, blocks, seat) }) else {
+            let Err(failure) = (unsafe { run_blocks(&grid, blocks, seat, on_wait) }) else {
                 return ControlFlow::Continue(());
             };
             failure.record(&state.fault, &self.info.name, block);
             ControlFlow::Break(())
-        });
+        };
+        let count = config.grid.volume();
+        let block_nanos = if self.may_wait && count <= crowd::MAX_BLOCKS {
+            let crowd = Crowd::new(count, run);
+            std::thread::scope(|scope| {
+                state.pool.run(count, block_guess, &|mut turns, seat| {
+                    turns.try_for_each(|_| crowd.run_next(seat, scope))
+                })
+            })
+        } else {
+            state.pool.run(count, block_guess, &|blocks, seat| run(blocks, seat, &|| ()))
+        };
         if let Some(block_nanos) = block_nanos {
             // The guess falls slowly, as running a long launch alone costs more than sharing a short one.
             let floor = if guess.is_finite() { guess * 0.75 } else { 0.0 };

@@ -4,6 +4,7 @@
 //! always in order and always done. Device addresses are host addresses.
 
 mod compile;
+mod crowd;
 mod escape;
 mod fault;
 mod heap;

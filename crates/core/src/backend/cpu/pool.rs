@@ -64,6 +64,10 @@ pub struct Seat<'a> {
 }
 
 impl Seat<'_> {
+    pub fn alone() -> Self {
+        Seat { index: 0, leader: None }
+    }
+
     /// Brings in all workers, for a chunk that may be waiting on a later one.
     pub fn call_for_help(&self) {
         if let Some(leader) = self.leader {
@@ -106,7 +110,7 @@ impl Pool {
     /// wrong guess costs only speed. Gives the measured time of an item, where there is one.
     pub fn run(&'static self, count: u64, item_nanos: f32, body: &Body<'_>) -> Option<f32> {
         if count == 1 || self.threads == 1 {
-            let _ = body(0..count, &Seat { index: 0, leader: None });
+            let _ = body(0..count, &Seat::alone());
             return None;
         }
         let longest = (count / u64::from(self.threads)).max(1);

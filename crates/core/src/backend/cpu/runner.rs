@@ -25,6 +25,9 @@ const BUFFER_GUARD_BYTES: usize = 1 << 20;
 /// to start the buffers in different cache sets.
 const BUFFER_GAP_BYTES: usize = 43 * 128;
 const _: () = assert!(BUFFER_GAP_BYTES >= abi::SHARED_MARGIN);
+/// A GPU gives about this many blocks a multiprocessor each, with shared memory that is still zero.
+/// Programs that forget to clear it work there.
+const FRESH_BLOCKS: u64 = 128;
 
 /// What the threads of one launch share.
 pub struct Grid {
@@ -33,6 +36,8 @@ pub struct Grid {
     pub launch: abi::Launch,
     pub local_bytes: usize,
     pub context_bytes: usize,
+    /// How much shared memory is cleared for each of the first [`FRESH_BLOCKS`].
+    pub fresh_shared_bytes: usize,
 }
 
 // SAFETY: the launch's pointers are only read, and outlive it.
@@ -43,13 +48,14 @@ pub struct Call<'a> {
     pub grid: &'a Grid,
     pub seat: &'a Seat<'a>,
     pub runner: &'a Runner,
+    pub on_wait: &'a dyn Fn(),
     worker: *mut abi::Worker,
     blocks: Range<u64>,
 }
 
 pub struct Runner {
     stack: Mapping,
-    /// Shared, context and local memory. It only grows, and is never cleared.
+    /// Shared, context and local memory. It only grows.
     buffers: RefCell<Option<Mapping>>,
     /// Non-zero while a kernel runs.
     exit: Cell<usize>,
@@ -140,12 +146,25 @@ impl Runner {
 ///
 /// # Safety
 /// The kernel can do anything with the addresses that it is given.
-pub unsafe fn run_blocks(grid: &Grid, blocks: Range<u64>, seat: &Seat<'_>) -> Result<(), Failure> {
+pub unsafe fn run_blocks(
+    grid: &Grid,
+    blocks: Range<u64>,
+    seat: &Seat<'_>,
+    on_wait: &dyn Fn(),
+) -> Result<(), Failure> {
     unsafe extern "C" fn enter(call: *mut c_void) {
         // SAFETY: `run_blocks` passes its `Call`, whose buffers are as large as the kernel needs.
         unsafe {
             let Call { grid, worker, blocks, .. } = &*call.cast::<Call<'_>>();
-            (grid.run)(&grid.launch, *worker, blocks.start, blocks.end - blocks.start);
+            let mut first = blocks.start;
+            while grid.fresh_shared_bytes > 0 && first < blocks.end.min(FRESH_BLOCKS) {
+                (**worker).shared.write_bytes(0, grid.fresh_shared_bytes.min(MAX_SHARED_BYTES));
+                (grid.run)(&grid.launch, *worker, first, 1);
+                first += 1;
+            }
+            if first < blocks.end {
+                (grid.run)(&grid.launch, *worker, first, blocks.end - first);
+            }
         }
     }
 
@@ -162,7 +181,7 @@ pub unsafe fn run_blocks(grid: &Grid, blocks: Range<u64>, seat: &Seat<'_>) -> Re
         block: [0; 3],
         thread: 0,
     };
-    let call = Call { grid, seat, runner, worker: &raw mut worker, blocks };
+    let call = Call { grid, seat, runner, on_wait, worker: &raw mut worker, blocks };
     let user = (&raw const call).cast_mut().cast();
     // SAFETY: kernels do not launch kernels, so the stack is unused; `enter` does not unwind.
     unsafe {

@@ -61,6 +61,7 @@ unsafe fn answer(call: &Call<'_>, request: u32, [a, b, c, d]: [u64; 4]) -> Resul
         YIELD if state.fault.is_set() => Err(Stop::Cancelled),
         YIELD => {
             call.seat.call_for_help();
+            (call.on_wait)();
             std::thread::yield_now();
             Ok(0)
         }
