@@ -135,9 +135,9 @@ __global__ void padThenReturn(int* out) {
 
 __global__ void halfMaskInBothArms(int* out) {
     int t = threadIdx.x;
-    if (t % 32 >= 16) return;
-    if (t & 1) out[id()] = __shfl_xor_sync(0xffff, t * 3, 1);
-    else out[id()] = 5 * __shfl_xor_sync(0xffff, 100 - t, 3) / 7;
+    unsigned half = 0xffffu << (t & 16);
+    if (t & 1) out[id()] = __shfl_xor_sync(half, t * 3, 1);
+    else out[id()] = 5 * __shfl_xor_sync(half, 100 - t, 3) / 7;
 }
 
 // The index moves on only once its flag is set.

@@ -3,30 +3,33 @@
 //! A GPU lets the lanes of a warp wait for each other: in a spin loop, or at a barrier or a shuffle
 //! in each arm of a branch. Lanes in lockstep cannot, as one arm ends before the other starts.
 
-use std::collections::BTreeSet;
-
-use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Space, Stmt, Type, UnaryOp};
+use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Space, Stmt, Type, UnaryOp, Value};
 use smallvec::smallvec;
 
 use super::divergence::Divergence;
 use super::plan::{Layout, Plan};
 use super::spin::spin_loops;
 
+/// How many different member masks are followed through a kernel. Each takes a walk over it.
+const MAX_MASKS: usize = 64;
+
 /// Makes the arm without a barrier run first, so that threads which leave early have done their
 /// stores by the time it opens.
 pub fn put_barriers_last(function: &mut Function) {
     let mut body = std::mem::take(&mut function.body);
-    let has_barrier = |block: &Block| {
-        let mut found = false;
-        block.for_each_inst(&mut |inst| found |= inst.op.is_barrier());
-        found
+    let waits_for = |block: &Block| {
+        let (mut whole_block, mut warp) = (false, false);
+        block.for_each_inst(&mut |inst| {
+            whole_block |= inst.op.is_barrier();
+            warp |= inst.op == Op::WarpSync;
+        });
+        (whole_block, warp)
     };
     body.for_each_block_mut(&mut |block| {
         for mut stmt in std::mem::take(&mut block.stmts) {
             if let Stmt::If(it) = &mut stmt
                 && !it.otherwise.stmts.is_empty()
-                && has_barrier(&it.then)
-                && !has_barrier(&it.otherwise)
+                && waits_for(&it.then) > waits_for(&it.otherwise)
             {
                 let inverse = function.new_value(Type::Bool);
                 let (args, results) =
@@ -61,14 +64,24 @@ pub fn lanes_wait_for_each_other(function: &Function, plan: &Plan) -> bool {
     let trusts_syncs = plan.style.layout == Layout::PackedWarps;
     let members = |inst: &Inst| {
         let counts = inst.op.is_warp_wide() && !(trusts_syncs && inst.op == Op::WarpSync);
-        inst.args.last().filter(|_| counts).and_then(|&members| divergence.shape(members).constant())
+        inst.args.last().copied().filter(|_| counts)
     };
-    let mut masks = BTreeSet::new();
-    function.body.for_each_inst(&mut |inst| masks.extend(members(inst)));
+    let is_same = |a: Value, b: Value| {
+        let known = |value| divergence.shape(value).pattern().filter(|pattern| pattern.is_known());
+        a == b || known(a).is_some() && known(a) == known(b)
+    };
+    let mut masks: Vec<Value> = Vec::new();
+    function.body.for_each_inst(&mut |inst| {
+        let is_new =
+            |&mask: &Value| masks.len() < MAX_MASKS && !masks.iter().any(|&seen| is_same(seen, mask));
+        masks.extend(members(inst).filter(is_new));
+    });
 
     spin_loops(function).into_iter().any(spins_apart)
         || walk(&|inst| inst.op.is_barrier()) != (false, false)
-        || masks.into_iter().any(|mask| walk(&|inst| members(inst) == Some(mask)).0)
+        || masks
+            .into_iter()
+            .any(|mask| walk(&|inst| members(inst).is_some_and(|other| is_same(mask, other))).0)
 }
 
 struct Open {
