@@ -161,7 +161,9 @@ fn needs_whole_warp(stmts: &[Stmt]) -> bool {
                 full_masks.insert(inst.results[0]);
             }
             let all_lanes = inst.args.last().is_some_and(|members| full_masks.contains(members));
-            found |= inst.op.is_barrier() || inst.op.is_warp_wide() && all_lanes;
+            // The callee is not known yet, and may hold either.
+            let is_call = matches!(inst.op, Op::Call(_) | Op::CallIndirect);
+            found |= is_call || inst.op.is_barrier() || inst.op.is_warp_wide() && all_lanes;
         });
     }
     found

@@ -4,6 +4,7 @@ mod calls;
 mod clean_up;
 mod inductions;
 mod narrow_floats;
+mod structure;
 
 use anywarp_ir::interpret::Interpreter;
 use anywarp_ir::{Function, FunctionId, Module, verify};
