@@ -41,6 +41,8 @@ const CUDA: &[&str] = &[
     "-target-sdk-version=12.0",
     "-Xclang",
     "-fcuda-allow-variadic-functions",
+    // Clang would take a `__device__` declaration and a plain definition for two functions.
+    "-Werror=nvcc-compat",
 ];
 
 const DEVICE: &[&str] = &[

@@ -137,6 +137,9 @@ impl<'a> Unit<'a> {
         while !last.succeeded && repairs.answer(&last.output) {
             last = self.driver.attempt(self.command(pass, &repairs, output)?.args(flags))?;
         }
+        if !self.driver.options.common_flags.iter().any(|flag| flag == "-w") {
+            last.output += repairs.warnings();
+        }
         self.driver.report(if repairs.backfired(&last.output) { first } else { last })
     }
 

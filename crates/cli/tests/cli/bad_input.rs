@@ -24,6 +24,18 @@ fn a_repair_that_does_not_help_leaves_no_trace() {
 }
 
 #[test]
+fn a_kernel_that_needs_a_host_function_stops_and_names_it() {
+    let sandbox = Sandbox::new();
+    let source = "__host__ __device__ int draw() {\n return rand(); }\n\
+                  __global__ void f() { printf(\"drew %d\", draw()); }\n\
+                  int main() { f<<<1, 1>>>(); return cudaDeviceSynchronize() == cudaErrorAssert; }";
+    sandbox.write("a.cu", source);
+    let warning = "a.cu:2: warning: device code calls the host function rand";
+    let printed = fails(&mut sandbox.anywarp("run a.cu --device cpu"), &[warning, "Assertion"]);
+    assert!(!printed.contains("drew"), "{printed}");
+}
+
+#[test]
 fn an_unsupported_feature_is_refused_by_name_and_line() {
     let sandbox = Sandbox::new();
     for (second_line, name) in [

@@ -41,6 +41,10 @@ fn launch_brackets(tokens: &Tokens, open: usize) -> Vec<Edit> {
         Edit { range, text }
     };
     let mut edits = vec![gather(open, |&byte| byte != b'<')];
+    // Clang takes no bare braces for the grid and the block.
+    let block = tokens.next_outside_brackets(open + 3, &[",", ";"]).filter(|&at| tokens.word(at) == ",");
+    let sizes = [open + 2].into_iter().chain(block).filter(|&at| tokens.word(at + 1) == "{");
+    edits.extend(sizes.map(|at| tokens.prepend(at + 1, "dim3")));
     let mut from = open + 3;
     while let Some(close) =
         tokens.next_outside_brackets(from, &[">", ";"]).filter(|&at| tokens.word(at) == ">")

@@ -4,9 +4,11 @@
 //! meaning, on the same lines, and clang runs again. Sources that clang accepts never come here.
 
 mod rules;
+mod spaces;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use super::tokens::{Edit, Tokens, apply};
 use super::{File, Source, identity};
@@ -20,9 +22,10 @@ const MAX_ROUNDS: usize = 12;
 pub struct Repairs<'a> {
     files: Cow<'a, [File]>,
     flags: Vec<&'static str>,
+    warnings: String,
     rounds_left: usize,
-    /// The errors answered so far, as file, line and text.
-    answered: HashSet<(usize, usize, String)>,
+    /// The errors answered so far, as file, line and text, and whether each has had its last try.
+    answered: HashMap<(PathBuf, usize, String), bool>,
 }
 
 impl<'a> Repairs<'a> {
@@ -31,8 +34,9 @@ impl<'a> Repairs<'a> {
         Repairs {
             files: Cow::Borrowed(&source.files),
             flags: Vec::new(),
+            warnings: String::new(),
             rounds_left,
-            answered: HashSet::new(),
+            answered: HashMap::new(),
         }
     }
 
@@ -45,6 +49,11 @@ impl<'a> Repairs<'a> {
         &self.flags
     }
 
+    /// What the user should know of the repairs, in the form of clang's messages.
+    pub fn warnings(&self) -> &str {
+        &self.warnings
+    }
+
     /// Repairs what it can of the errors in clang's `output`, and says whether to try again.
     pub fn answer(&mut self, output: &str) -> bool {
         if self.rounds_left == 0 {
@@ -54,16 +63,22 @@ impl<'a> Repairs<'a> {
         let mut answered = Vec::new();
         for remarks in diagnostics::errors(output) {
             let error = &remarks[0];
-            let Some(file) = mender.file(error) else { continue };
-            let key = (file, error.line, error.text.clone());
-            if !self.answered.contains(&key) && rules::repair(&mut mender, error, &remarks[1..]).is_some() {
-                answered.push(key);
-            }
+            let key = (error.path.clone(), error.line, error.text.clone());
+            let notes = &remarks[1..];
+            let (repaired, is_last_try) = match self.answered.get(&key) {
+                None => {
+                    let by_rule = rules::repair(&mut mender, error, notes);
+                    (by_rule.or_else(|| spaces::repair(&mut mender, error, notes, false)), false)
+                }
+                Some(false) => (spaces::repair(&mut mender, error, notes, true), true),
+                Some(true) => continue,
+            };
+            answered.extend(repaired.map(|()| (key, is_last_try)));
         }
         if answered.is_empty() {
             return false;
         }
-        let Mender { edits, flags, .. } = mender;
+        let Mender { edits, flags, warnings, .. } = mender;
         for (index, edits) in edits.into_iter().enumerate().filter(|(_, edits)| !edits.is_empty()) {
             let file = &mut self.files.to_mut()[index];
             (file.text, file.is_mended) = (apply(&file.text, edits), true);
@@ -72,6 +87,7 @@ impl<'a> Repairs<'a> {
             self.flags = vec!["-include", "anywarp/repairs.h"];
         }
         self.flags.extend(flags);
+        self.warnings += &warnings;
         self.answered.extend(answered);
         self.rounds_left -= 1;
         true
@@ -79,13 +95,11 @@ impl<'a> Repairs<'a> {
 
     /// Whether `output` has an error on a repaired line, which would speak of code that the user never wrote.
     pub fn backfired(&self, output: &str) -> bool {
-        let is_on = |error: &Remark, file: usize, line: usize| {
-            line == error.line && identity(&error.path) == identity(&self.files[file].path)
-        };
+        let is_on = |error: &Remark, path: &Path, line| line == error.line && error.path == path;
         let errors = diagnostics::errors(output);
         self.answered
-            .iter()
-            .any(|&(file, line, _)| errors.iter().any(|remarks| is_on(&remarks[0], file, line)))
+            .keys()
+            .any(|(path, line, _)| errors.iter().any(|remarks| is_on(&remarks[0], path, *line)))
     }
 }
 
@@ -95,15 +109,19 @@ struct Mender<'a> {
     tokens: Vec<Option<Tokens<'a>>>,
     edits: Vec<Vec<Edit>>,
     flags: Vec<&'static str>,
+    warnings: String,
 }
-
-/// Gives the edits for the token that a message points at, if the code there has the expected shape.
-type Rule = fn(&Tokens, usize) -> Option<Vec<Edit>>;
 
 impl<'a> Mender<'a> {
     fn new(files: &'a [File]) -> Mender<'a> {
         let tokens = files.iter().map(|_| None).collect();
-        Mender { files, tokens, edits: vec![Vec::new(); files.len()], flags: Vec::new() }
+        Mender {
+            files,
+            tokens,
+            edits: vec![Vec::new(); files.len()],
+            flags: Vec::new(),
+            warnings: String::new(),
+        }
     }
 
     /// Only the user's own files are repaired.
@@ -112,10 +130,26 @@ impl<'a> Mender<'a> {
         self.files.iter().position(|file| identity(&file.path) == Some(wanted))
     }
 
-    fn edit(&mut self, place: &Remark, rule: Rule) -> Option<()> {
+    /// The file and the token that a message points at.
+    fn locate(&mut self, place: &Remark) -> Option<(usize, &Tokens<'a>, usize)> {
         let file = self.file(place)?;
         let tokens = self.tokens[file].get_or_insert_with(|| Tokens::new(&self.files[file].text));
-        self.edits[file].extend(rule(tokens, tokens.at(place.line, place.column)?)?);
+        Some((file, tokens, tokens.at(place.line, place.column)?))
+    }
+
+    fn warn(&mut self, place: &Remark, text: &str) {
+        self.warnings += &format!("{}:{}: warning: {text}\n", place.path.display(), place.line);
+    }
+
+    fn asks(&mut self, place: &Remark, question: fn(&Tokens, usize) -> bool) -> bool {
+        self.locate(place).is_some_and(|(_, tokens, at)| question(tokens, at))
+    }
+
+    /// `rule` gives the edits for the token at `place`, if the code there has the expected shape.
+    fn edit(&mut self, place: &Remark, rule: impl Fn(&Tokens, usize) -> Option<Vec<Edit>>) -> Option<()> {
+        let (file, tokens, at) = self.locate(place)?;
+        let edits = rule(tokens, at)?;
+        self.edits[file].extend(edits);
         Some(())
     }
 }

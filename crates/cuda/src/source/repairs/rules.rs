@@ -12,28 +12,35 @@ pub(super) fn repair(mender: &mut Mender, error: &Remark, notes: &[Remark]) -> O
     let place = noted("expanded from macro").next_back().unwrap_or(error);
     if says("to follow '#pragma unroll'") || says("to follow '#pragma nounroll'") {
         mender.edit(error, drop_unroll_pragma)
+    } else if says("directives '#pragma unroll") || says("invalid value") && says("must be positive") {
+        mender.edit(error, drop_own_unroll_pragma)
     } else if says("initialization is not supported for __shared__") {
         mender.edit(place, leave_shared_unconstructed)
     } else if says("__shared__ variable") && says("cannot be 'extern'") {
-        mender.edit(error, drop_dynamic_shared_length)
-    } else if says("cannot overload __") && !says("__global__") {
-        // nvcc gives a function the execution spaces of all its declarations.
-        mender.edit(noted("previous declaration").next()?, run_anywhere)?;
-        mender.edit(error, run_anywhere)
-    } else if says("out-of-line definition of") && says("does not match any declaration")
-        || noted("target attributes do not match").next().is_some()
-    {
-        mender.edit(error, run_on_device)
-    } else if says("reference to __host__") && says("in __host__ __device__ function") {
-        mender.edit(noted("called by").next_back().unwrap_or(error), compile_only_if_called)
+        let name = error.text.split('\'').nth(1)?;
+        mender.edit(error, |tokens, qualifier| size_shared_at_launch(tokens, qualifier, name))
+    } else if says("are not allowed on non-static local variables") {
+        mender.edit(error, drop_parameter_space)
+    } else if says("cannot use variable-length arrays in") {
+        mender.edit(error, fold_lengths)
     } else if says("cannot jump from switch statement") {
         let mut variables = noted("jump bypasses variable initialization").peekable();
         variables.peek()?;
         variables.try_for_each(|variable| mender.edit(variable, assign_after_declaring))
     } else if says("variable-sized object may not be initialized") {
-        mender.edit(place, clear_variable_length_array)
+        mender.edit(place, fill_variable_length_array)
+    } else if confuses_row_pointers(error) {
+        mender.edit(error, cast_to_own_type)
     } else if says("arithmetic on a pointer to void") {
         mender.edit(place, step_by_bytes)
+    } else if says("to an incomplete type 'void'") {
+        mender.edit(place, |tokens, at| {
+            tokens.reads(at + 1, &["(", "void", ")"]).then(|| vec![tokens.replace(at + 2, "char")])
+        })
+    } else if says("first parameter of 'main'") {
+        mender.edit(error, count_arguments_in_int)
+    } else if says("second parameter of 'main'") {
+        mender.edit(error, add_missing_star)
     } else if says("ordered comparison between pointer and zero") {
         mender.edit(place, compare_with_null)
     } else if says("a type specifier is required") {
@@ -54,6 +61,13 @@ fn drop_unroll_pragma(tokens: &Tokens, statement: usize) -> Option<Vec<Edit>> {
     let mut names =
         directive.filter(|&at| tokens.before(at, 1) == "pragma" && tokens.word(at).ends_with("unroll"));
     Some(vec![tokens.replace(names.next()?, "no_loop_follows")])
+}
+
+/// nvcc also ignores a negative count, and one of two pragmas.
+fn drop_own_unroll_pragma(tokens: &Tokens, inside: usize) -> Option<Vec<Edit>> {
+    let hash = (0..=inside).rev().find(|&at| tokens.word(at) == "#")?;
+    (tokens.is_in_directive(inside) && tokens.reads(hash, &["#", "pragma", "unroll"]))
+        .then(|| vec![tokens.replace(hash + 2, "ignored")])
 }
 
 /// `__shared__ T name[n];` becomes a name for the type, room for it, and a constant reference.
@@ -79,42 +93,54 @@ fn leave_shared_unconstructed(tokens: &Tokens, at: usize) -> Option<Vec<Edit>> {
     matches!(tokens.word(at + 1), "[" | "," | ";").then_some(edits)
 }
 
-/// The launch gives the length of `extern __shared__ T name[n]`, whatever `n` is.
-fn drop_dynamic_shared_length(tokens: &Tokens, qualifier: usize) -> Option<Vec<Edit>> {
-    let open = tokens.next_outside_brackets(qualifier, &["[", ";"]).filter(|&at| tokens.word(at) == "[")?;
-    let close = tokens.next_outside_brackets(open + 1, &["]"])?;
-    Some((open + 1..close).map(|index| tokens.replace(index, "")).collect())
+/// The launch gives the length of `extern __shared__ T name[n]`, whatever `n` is. A scalar is the
+/// first element of such an array.
+fn size_shared_at_launch(tokens: &Tokens, qualifier: usize, name: &str) -> Option<Vec<Edit>> {
+    let end = tokens.next_outside_brackets(qualifier, &[";"])?;
+    let at = (qualifier..end).rev().find(|&at| tokens.word(at) == name)?;
+    if tokens.word(at + 1) != "[" {
+        let reference = format!(" static constexpr auto& {name} = *{name}__room;");
+        return Some(vec![tokens.append(at, "__room[]"), tokens.append(end, &reference)]);
+    }
+    let close = tokens.next_outside_brackets(at + 2, &["]"])?;
+    Some((at + 2..close).map(|index| tokens.replace(index, "")).collect())
 }
 
-fn run_anywhere(tokens: &Tokens, name: usize) -> Option<Vec<Edit>> {
-    Some(vec![tokens.prepend(qualified_name_start(tokens, name)?, " __attribute__((host, device)) ")])
+/// nvcc ignores `__device__` and `__constant__` on a parameter.
+fn drop_parameter_space(tokens: &Tokens, qualifier: usize) -> Option<Vec<Edit>> {
+    let is_parameter = tokens.enclosing(qualifier, "(", ")") > tokens.enclosing(qualifier, "{", "}");
+    (is_parameter && matches!(tokens.word(qualifier), "__device__" | "__constant__"))
+        .then(|| vec![tokens.replace(qualifier, "")])
 }
 
-/// A definition may leave out the `__device__` that its declaration has.
-fn run_on_device(tokens: &Tokens, name: usize) -> Option<Vec<Edit>> {
-    Some(vec![tokens.prepend(qualified_name_start(tokens, name)?, " __attribute__((device)) ")])
-}
-
-/// Steps back over the likes of `outer::Type<T>::`.
-fn qualified_name_start(tokens: &Tokens, mut name: usize) -> Option<usize> {
-    while tokens.before(name, 1) == ":" && tokens.before(name, 2) == ":" {
-        name = name.checked_sub(3)?;
-        if tokens.word(name) == ">" {
-            name = tokens.enclosing(name, "<", ">")?.checked_sub(1)?;
+/// nvcc takes a length that comes from `const float` variables for a constant. Clang folds
+/// whatever it can under `__builtin_constant_p`.
+fn fold_lengths(tokens: &Tokens, inside: usize) -> Option<Vec<Edit>> {
+    let end = tokens.next_outside_brackets(tokens.statement_start(inside), &[";"])?;
+    let (mut edits, mut from) = (Vec::new(), tokens.statement_start(inside));
+    while let Some(open) = tokens.next_outside_brackets(from, &["[", "=", ";"]).filter(|&at| at < end) {
+        from = open + 1;
+        if tokens.word(open) == "=" {
+            from = tokens.next_outside_brackets(from, &[",", ";"])?;
+        } else {
+            let close = tokens.next_outside_brackets(from, &["]"])?;
+            edits.extend([tokens.append(open, "__ANYWARP_FOLD("), tokens.prepend(close, ")")]);
+            from = close + 1;
         }
     }
-    Some(name)
+    Some(edits)
 }
 
-/// A `__host__ __device__` function may call host code so long as no kernel calls it. Clang agrees
-/// if the function is inline.
-fn compile_only_if_called(tokens: &Tokens, inside: usize) -> Option<Vec<Edit>> {
-    let blocks = std::iter::successors(Some(inside), |&index| tokens.enclosing(index, "{", "}")).skip(1);
-    let body = blocks.filter(|&open| matches!(tokens.before(open, 1), ")" | "const" | "noexcept")).last();
-    // Outside any body, the place is the function's name.
-    let start = tokens.statement_start(body.unwrap_or(inside));
-    let linkage = if tokens.reads(start, &["extern", "\"C\""]) { 2 } else { 0 };
-    Some(vec![tokens.prepend(start + linkage, "inline ")])
+/// gcc only warns of `main(unsigned argc, ...)`.
+fn count_arguments_in_int(tokens: &Tokens, main: usize) -> Option<Vec<Edit>> {
+    let name = tokens.next_outside_brackets(main + 2, &[",", ")"])? - 1;
+    let edits = (main + 2..name).map(|index| tokens.replace(index, ""));
+    Some(edits.chain([tokens.prepend(name, "int ")]).collect())
+}
+
+/// And of `main(int argc, char* argv)`.
+fn add_missing_star(tokens: &Tokens, main: usize) -> Option<Vec<Edit>> {
+    Some(vec![tokens.append(tokens.next_outside_brackets(main + 2, &["char"])?, "*")])
 }
 
 /// A `case` may jump past `T name = value;` in device code, but in C++ only past `T name;`.
@@ -128,22 +154,49 @@ fn assign_after_declaring(tokens: &Tokens, name: usize) -> Option<Vec<Edit>> {
     is_simple.then_some(edits)
 }
 
-/// gcc allows `T name[n] = {0};`. Clang points at the length.
-fn clear_variable_length_array(tokens: &Tokens, length: usize) -> Option<Vec<Edit>> {
-    let mut name = tokens.enclosing(length, "[", "]")?.checked_sub(1)?;
+/// gcc allows `T name[n] = {1, 2};`. One more declarator does the filling. Clang points at the
+/// length, or for a string at the name.
+fn fill_variable_length_array(tokens: &Tokens, at: usize) -> Option<Vec<Edit>> {
+    let mut name = tokens.enclosing(at, "[", "]").map_or(Some(at), |open| open.checked_sub(1))?;
     while tokens.word(name) == "]" {
         name = tokens.enclosing(name, "[", "]")?.checked_sub(1)?;
     }
     let start = tokens.next_outside_brackets(name, &["=", "{"])?;
-    let end = tokens.next_outside_brackets(start, &[";", ","]).filter(|&end| tokens.word(end) == ";")?;
+    let end = tokens.next_outside_brackets(start, &[";", ","])?;
     let is_zero =
         |word| matches!(word, "=" | "{" | "}" | "." | "0" | "0f" | "f" | "false" | "NULL" | "nullptr");
-    let name = tokens.word(name);
-    let clear = format!(
-        " static_assert(__is_trivial(decltype({name})), \"\"); __builtin_memset({name}, 0, sizeof {name});"
-    );
-    let edits = (start..end).map(|index| tokens.replace(index, "")).chain([tokens.append(end, &clear)]);
-    (start..end).all(|index| is_zero(tokens.word(index))).then(|| edits.collect())
+    let (name, is_zero) = (tokens.word(name), (start..end).all(|index| is_zero(tokens.word(index))));
+    let (call, dropped) = match is_zero {
+        true => (format!("clear<__is_trivial(decltype({name}))>({name}, sizeof {name}"), start..end),
+        false => {
+            let equals = start..start + usize::from(tokens.word(start) == "=");
+            let function = if tokens.word(start + 1).starts_with('"') && !equals.is_empty() {
+                "fill_text"
+            } else {
+                "fill"
+            };
+            (format!("{function}({name}, sizeof {name} / sizeof *{name}, "), equals)
+        }
+    };
+    let opening = tokens.prepend(start, &format!(", *{name}__filled = __anywarp_repair::{call}"));
+    let edits = dropped.map(|index| tokens.replace(index, ""));
+    Some(edits.chain([opening, tokens.prepend(end, ")")]).collect())
+}
+
+/// To clang, each mention of `T (*)[n]` is a type of its own if `n` is a variable.
+fn confuses_row_pointers(error: &Remark) -> bool {
+    let types: Vec<_> = error.text.split('\'').skip(1).step_by(2).collect();
+    let (first, second) = types.split_at(types.len() / 2);
+    error.text.contains("(*)[") && first == second
+}
+
+/// Clang points at the name in a declaration, and at the value in an assignment.
+fn cast_to_own_type(tokens: &Tokens, at: usize) -> Option<Vec<Edit>> {
+    let (name, equals) = match tokens.before(at, 1) {
+        "=" => (tokens.before(at, 2), at - 1),
+        _ => (tokens.word(at), tokens.next_outside_brackets(at + 2, &["="])?),
+    };
+    Some(vec![tokens.append(equals, &format!("(decltype({name}))"))])
 }
 
 /// gcc and nvcc count a `void` as one byte.
