@@ -41,8 +41,6 @@ const CUDA: &[&str] = &[
     "-target-sdk-version=12.0",
     "-Xclang",
     "-fcuda-allow-variadic-functions",
-    // Clang would take a `__device__` declaration and a plain definition for two functions.
-    "-Werror=nvcc-compat",
 ];
 
 const DEVICE: &[&str] = &[
@@ -153,7 +151,17 @@ pub fn flags(pass: Pass, kind: InputKind, options: &Options, headers: &Path) -> 
         }
     };
     flags.extend(options.host_flags.iter().filter(applies).cloned());
-    flags.extend(options.common_flags.iter().cloned());
+    // `-w` would also hide the error below, which a repair answers.
+    flags.extend(
+        options
+            .common_flags
+            .iter()
+            .map(|flag| if flag == "-w" { "-Wno-everything".into() } else { flag.clone() }),
+    );
+    if kind == InputKind::Cuda {
+        // Clang would take a `__device__` declaration and a plain definition for two functions.
+        flags.push("-Werror=nvcc-compat".into());
+    }
     if pass == Pass::Device {
         flags.extend(options.device_flags.iter().cloned());
     }
