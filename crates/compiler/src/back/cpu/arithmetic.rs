@@ -33,7 +33,8 @@ fn unary(w: &Writer, op: UnaryOp, a: Val) -> Val {
         UnaryOp::Popcount => "ctpop",
         UnaryOp::ReverseBits => "bitreverse",
         UnaryOp::FAbs => "fabs",
-        UnaryOp::Sqrt => "sqrt",
+        // Without the fence, LLVM drops code that swaps the root's NaN for another.
+        UnaryOp::Sqrt => return w.elementwise("arithmetic.fence", &[w.elementwise("sqrt", &[a])]),
         UnaryOp::Floor => "floor",
         UnaryOp::Ceil => "ceil",
         UnaryOp::Trunc => "trunc",
