@@ -13,10 +13,14 @@ const int length = scale * 4;
 
 __global__ void dynamic(int* out) {
     extern __shared__ int head;
-    extern __shared__ int whole[], sized[4];
+    extern __shared__ int whole[];
+    extern __shared__ int sized[6], other[6];
     __shared__ char folded[length][2];
     int thread = threadIdx.y * blockDim.x + threadIdx.x;
-    (&head)[thread] = thread + 1;
+    if (thread == 0) head = 7;
+    whole[thread] = thread + 1;
+    sized[thread] = thread + 2;
+    other[thread] = thread + 3;
     __syncthreads();
     if (thread != 0) return;
 
@@ -25,7 +29,7 @@ __global__ void dynamic(int* out) {
 #pragma unroll
     for (int i = 0; i < 6; i++) sum += whole[i];
 #pragma unroll -1
-    for (int i = 0; i < 2; i++) sum += 100 * sized[i];
+    for (int i = 0; i < 2; i++) sum += 100 * sized[i] + other[i];
     out[0] = sum + 1000 * head;
     out[1] = sizeof folded;
 }

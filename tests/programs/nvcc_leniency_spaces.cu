@@ -10,11 +10,6 @@ struct Plain {
     __device__ ~Plain() = default;
 };
 
-struct Pair {
-    int first, second;
-    Pair() {}
-};
-
 struct Shape {
     __device__ virtual int corners() = 0;
     virtual ~Shape() { puts("only on the host"); }
@@ -34,12 +29,6 @@ __host__ __device__ int look_up(int index, bool on_host) {
     if (index < 0) exit(1);
     if (on_host) return from_table(index) + defined_later(index) + std::rand() % 1;
     return index + 100;
-}
-
-__host__ __device__ Pair both(int value) {
-    Pair pair;
-    pair.first = pair.second = value;
-    return pair;
 }
 
 struct OnDevice {
@@ -65,21 +54,20 @@ __global__ void cross(__device__ int* out, bool never, Plain plain) {
     out[1] = get_if(OnDevice(), true) + get_if(OnHost(), never);
     out[2] = Counter().next(triple(plain.value));
     out[3] = (new Square)->corners();
-    out[4] = both(5).second;
 }
 
 int defined_later(int index) { return index; }
 
 int main(int argc, char**) {
     int* out;
-    cudaMallocManaged(&out, 6 * sizeof(int));
+    cudaMallocManaged(&out, 5 * sizeof(int));
     Plain plain, other;
     other.value = 11;
     plain = other;
     cross<<<1, 1>>>(out, argc > 9, plain);
-    mark<<<1, 1>>>(out + 5);
+    mark<<<1, 1>>>(out + 4);
     puts(cudaGetErrorName(cudaDeviceSynchronize()));
-    for (int i = 0; i < 6; i++) printf("%d\n", out[i]);
+    for (int i = 0; i < 5; i++) printf("%d\n", out[i]);
     printf("host %d %d %d\n", look_up(2, true), get_if(OnHost(), true), get_if(OnDevice(), argc > 9));
     return 0;
 }

@@ -36,6 +36,17 @@ fn a_kernel_that_needs_a_host_function_stops_and_names_it() {
 }
 
 #[test]
+fn a_host_constructor_that_a_kernel_reaches_runs() {
+    let sandbox = Sandbox::new();
+    let source = "struct Pair { int value; Pair() : value(5) {} };\n\
+                  __host__ __device__ int get() { return Pair().value; }\n\
+                  __global__ void f() { printf(\"got %d\", get()); }\n\
+                  int main() { f<<<1, 1>>>(); cudaDeviceSynchronize(); return 1; }";
+    sandbox.write("a.cu", source);
+    fails(&mut sandbox.anywarp("run a.cu --device cpu"), &["a.cu:2: warning", "got 5"]);
+}
+
+#[test]
 fn an_unsupported_feature_is_refused_by_name_and_line() {
     let sandbox = Sandbox::new();
     for (second_line, name) in [

@@ -17,8 +17,7 @@ pub(super) fn repair(mender: &mut Mender, error: &Remark, notes: &[Remark]) -> O
     } else if says("initialization is not supported for __shared__") {
         mender.edit(place, leave_shared_unconstructed)
     } else if says("__shared__ variable") && says("cannot be 'extern'") {
-        let name = error.text.split('\'').nth(1)?;
-        mender.edit(error, |tokens, qualifier| size_shared_at_launch(tokens, qualifier, name))
+        mender.edit(error, define_sized_shared)
     } else if says("are not allowed on non-static local variables") {
         mender.edit(error, drop_parameter_space)
     } else if says("cannot use variable-length arrays in") {
@@ -93,17 +92,13 @@ fn leave_shared_unconstructed(tokens: &Tokens, at: usize) -> Option<Vec<Edit>> {
     matches!(tokens.word(at + 1), "[" | "," | ";").then_some(edits)
 }
 
-/// The launch gives the length of `extern __shared__ T name[n]`, whatever `n` is. A scalar is the
-/// first element of such an array.
-fn size_shared_at_launch(tokens: &Tokens, qualifier: usize, name: &str) -> Option<Vec<Edit>> {
-    let end = tokens.next_outside_brackets(qualifier, &[";"])?;
-    let at = (qualifier..end).rev().find(|&at| tokens.word(at) == name)?;
-    if tokens.word(at + 1) != "[" {
-        let reference = format!(" static constexpr auto& {name} = *{name}__room;");
-        return Some(vec![tokens.append(at, "__room[]"), tokens.append(end, &reference)]);
-    }
-    let close = tokens.next_outside_brackets(at + 2, &["]"])?;
-    Some((at + 2..close).map(|index| tokens.replace(index, "")).collect())
+/// For nvcc, an `extern __shared__` scalar or array with a length is an ordinary shared variable.
+fn define_sized_shared(tokens: &Tokens, qualifier: usize) -> Option<Vec<Edit>> {
+    let mut declaration =
+        tokens.statement_start(qualifier)..tokens.next_outside_brackets(qualifier, &[";"])?;
+    let has_dynamic_array = declaration.clone().any(|at| tokens.reads(at, &["[", "]"]));
+    let keyword = declaration.find(|&at| tokens.word(at) == "extern")?;
+    (!has_dynamic_array).then(|| vec![tokens.replace(keyword, "")])
 }
 
 /// nvcc ignores `__device__` and `__constant__` on a parameter.
