@@ -5,6 +5,9 @@ use anywarp_core::{DType, Device, Error, Result, Stream, TensorProblem};
 use crate::Tensor;
 use crate::tensor::Axes;
 
+/// What most operations take. They compute in f32.
+pub const FLOATS: &[DType] = &[DType::F32, DType::F16, DType::BF16];
+
 /// A tensor, and its name in the operation's documentation.
 pub type Named<'a> = (&'static str, &'a Tensor);
 
@@ -35,7 +38,7 @@ impl Check {
         if holds { Ok(()) } else { Err(Error::InvalidArgument(format!("{}: {}", self.operation, reason()))) }
     }
 
-    /// Every tensor goes through this.
+    /// Every tensor goes through this, or through [`Check::exactly`].
     pub fn typed(self, (name, tensor): Named<'_>, types: &[DType]) -> Result<()> {
         self.require(tensor.device() == self.device, name, TensorProblem::Device, || {
             format!("is on {}, but the stream is on {}", tensor.device(), self.device)
@@ -44,6 +47,30 @@ impl Check {
             let names: Vec<&str> = types.iter().map(|dtype| dtype.name()).collect();
             format!("must be {}, but is {}", names.join(" or "), tensor.dtype())
         })
+    }
+
+    pub fn exactly(self, (name, tensor): Named<'_>, types: &[DType], shape: &[usize]) -> Result<()> {
+        self.typed((name, tensor), types)?;
+        self.require(tensor.shape() == shape, name, TensorProblem::Shape, || {
+            format!("must have the shape {shape:?}, but has {:?}", tensor.shape())
+        })
+    }
+
+    pub fn axes<const N: usize>(self, (name, tensor): Named<'_>) -> Result<[usize; N]> {
+        tensor.shape().try_into().map_err(|_| {
+            let reason = format!("must have {N} axes, but has the shape {:?}", tensor.shape());
+            Error::invalid_tensor(self.operation, name, TensorProblem::Shape, reason)
+        })
+    }
+
+    /// For kernels that index with `i32`.
+    pub fn small(self, (name, tensor): Named<'_>) -> Result<()> {
+        self.require(
+            tensor.span().max(tensor.len()) <= i32::MAX as usize,
+            name,
+            TensorProblem::TooLarge,
+            || format!("must span fewer than 2^31 elements, but is {tensor:?}"),
+        )
     }
 
     /// That no two of an output's elements are one, and that it shares none with `others`.
@@ -57,6 +84,19 @@ impl Check {
             })
         })
     }
+
+    /// As [`Check::output`], but it may be the very same view as one of `others`.
+    pub fn output_in_place(self, output: Named<'_>, others: &[Named<'_>]) -> Result<()> {
+        self.output(output, &[])?;
+        let differs = |other: &&Named<'_>| !is_same_view(output.1, other.1);
+        others.iter().filter(differs).try_for_each(|&other| self.output(output, &[other]))
+    }
+}
+
+pub fn is_same_view(a: &Tensor, b: &Tensor) -> bool {
+    let same_stride = |axis: usize| a.shape()[axis] == 1 || a.strides()[axis] == b.strides()[axis];
+    (a.address, a.dtype().size(), a.shape()) == (b.address, b.dtype().size(), b.shape())
+        && (0..a.shape().len()).all(same_stride)
 }
 
 /// The axes that count, by increasing stride.

@@ -1,4 +1,4 @@
-//! Matrix multiplication, on every device that anywarp drives.
+//! Kernels for machine learning, on every device that anywarp drives.
 //!
 //! An operation takes a [`Stream`](anywarp_core::Stream) and [`Tensor`]s, checks them, queues its
 //! work and returns the [`Path`] that serves it. It needs no compiler and no toolkit.

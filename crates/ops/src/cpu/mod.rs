@@ -2,19 +2,27 @@
 
 mod activation;
 pub mod cache;
+mod line;
 pub mod simd;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anywarp_core::{Device, Result, Stream, raw};
 
-use crate::Tensor;
+use self::simd::{Floats, with_floats};
+use crate::{Path, PathKind, Tensor};
 
 pub use activation::Activate;
+pub use line::Line;
 pub use raw::parallel;
 
 pub fn serves(stream: &Stream) -> bool {
     matches!(stream.device(), Device::Cpu(_))
+}
+
+/// Of an operation that has one method on the CPU.
+pub fn path() -> Path {
+    Path::new(PathKind::Cpu, with_floats!(V => V::ISA))
 }
 
 /// Runs `work` while nothing else can use the tensors, which it reaches through their addresses.

@@ -1,7 +1,7 @@
 //! Matrix multiplication.
 
 mod cpu;
-mod gpu;
+pub(crate) mod gpu;
 mod problem;
 
 use anywarp_core::{DType, Result, Stream, TensorProblem};

@@ -5,7 +5,8 @@ use std::ops::Deref;
 
 use anywarp_core::DType;
 use anywarp_ir::{
-    Builder, Builtin, Expr, Function, Global, GlobalId, KernelParam, Module, Op, Operand, Space, Type,
+    BinaryOp, Builder, Builtin, Expr, Function, Global, GlobalId, KernelParam, Module, Op, Operand, Space,
+    Type,
 };
 
 pub fn ir_type(dtype: DType) -> Type {
@@ -19,6 +20,12 @@ pub fn ir_type(dtype: DType) -> Type {
         (_, 4) => Type::I32,
         _ => Type::I64,
     }
+}
+
+/// The quotient and the remainder, of numbers that are not negative.
+pub fn divide<'b>(dividend: Expr<'b>, divisor: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
+    let quotient = dividend.binary(BinaryOp::DivU, divisor);
+    (quotient, dividend - quotient * divisor)
 }
 
 /// Parameters are declared in the order of a launch's arguments.

@@ -40,6 +40,11 @@ pub fn features(device: Device) -> Result<KernelFeatures> {
     raw::open(device)?.kernel_features()
 }
 
+/// Software devices count as small GPUs, so that they take the same paths.
+pub fn multiprocessors(stream: &Stream) -> Result<usize> {
+    Ok(stream.device().capabilities()?.multiprocessors.max(8) as usize)
+}
+
 #[derive(Clone)]
 struct Built {
     function: Arc<dyn raw::Function>,

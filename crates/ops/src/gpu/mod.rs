@@ -2,8 +2,9 @@
 
 mod builder;
 mod launch;
+mod reduce;
 pub mod tune;
 pub mod words;
 
-pub use builder::{KernelBuilder, Pointer, ir_type};
-pub use launch::{Argument, Kernel, features, launch};
+pub use builder::{KernelBuilder, Pointer, divide, ir_type};
+pub use launch::{Argument, Kernel, features, launch, multiprocessors};

@@ -3,6 +3,7 @@
 use anywarp_core::{DType, Device, Numeric, Storage, Stream, bf16, f16};
 use anywarp_ops::Tensor;
 
+pub const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 /// What integer storage holds outside a view, and in an output before it is written. Floats hold NaN.
 const INTEGER_POISON: f64 = 113.0;
 
@@ -129,6 +130,13 @@ impl Operand {
     #[track_caller]
     pub fn assert_close(&self, reference: &[f64], what: &str) {
         self.assert_within(reference, bound(self.tensor.dtype()), what);
+    }
+
+    /// As [`Operand::assert_close`], with the wider bound of f16 in a backward pass.
+    #[track_caller]
+    pub fn assert_gradient(&self, reference: &[f64], what: &str) {
+        let dtype = self.tensor.dtype();
+        self.assert_within(reference, if dtype == DType::F16 { 3e-3 } else { bound(dtype) }, what);
     }
 
     #[track_caller]

@@ -39,6 +39,17 @@ vector! {
     }
 }
 
+floats! {
+    F32, "avx2", |a, b| {
+        sub = _mm256_sub_ps(a, b);
+        mul = _mm256_mul_ps(a, b);
+        div = _mm256_div_ps(a, b);
+        max = _mm256_max_ps(a, b);
+        min = _mm256_min_ps(a, b);
+    }
+    _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)))
+}
+
 vector! {
     F64(__m256d) = [f64; 4], registers 16, "avx2,fma,f16c";
     splat(value) = _mm256_set1_pd(value);

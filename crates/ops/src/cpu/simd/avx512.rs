@@ -46,6 +46,17 @@ vector! {
     }
 }
 
+floats! {
+    F32, "avx512", |a, b| {
+        sub = _mm512_sub_ps(a, b);
+        mul = _mm512_mul_ps(a, b);
+        div = _mm512_div_ps(a, b);
+        max = _mm512_max_ps(a, b);
+        min = _mm512_min_ps(a, b);
+    }
+    _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)))
+}
+
 vector! {
     F64(__m512d) = [f64; 8], registers 32, "avx512f,avx512bw,avx512dq,avx512vl";
     splat(value) = _mm512_set1_pd(value);

@@ -64,6 +64,9 @@ macro_rules! vector {
     };
 }
 
+#[macro_use]
+mod floats;
+
 #[cfg(all(unix, target_arch = "x86_64"))]
 pub mod avx2;
 #[cfg(all(unix, target_arch = "x86_64"))]
@@ -74,6 +77,8 @@ pub mod neon;
 pub mod plain;
 
 pub use element::{Element, Lane};
+pub use floats::Floats;
+pub(crate) use floats::with_floats;
 
 /// No vector has more lanes.
 pub const MAX_LANES: usize = 16;

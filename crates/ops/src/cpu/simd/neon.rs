@@ -15,6 +15,17 @@ vector! {
     zip(..) = [vzip1q_f32(a, b), vzip2q_f32(a, b)];
 }
 
+floats! {
+    F32, "neon", |a, b| {
+        sub = vsubq_f32(a, b);
+        mul = vmulq_f32(a, b);
+        div = vdivq_f32(a, b);
+        max = vmaxq_f32(a, b);
+        min = vminq_f32(a, b);
+    }
+    vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)))
+}
+
 vector! {
     F64(float64x2_t) = [f64; 2], registers 32;
     splat(value) = vdupq_n_f64(value);

@@ -22,3 +22,14 @@ macro_rules! array {
 array!(F32 = [f32; 4], f32, f16, bf16);
 array!(F64 = [f64; 2], f64);
 array!(I32 = [i32; 4], i32, i8);
+
+floats! {
+    F32, "plain", |a, b| {
+        sub = from_fn(|lane| a[lane] - b[lane]);
+        mul = from_fn(|lane| a[lane] * b[lane]);
+        div = from_fn(|lane| a[lane] / b[lane]);
+        max = from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] });
+        min = from_fn(|lane| if a[lane] < b[lane] { a[lane] } else { b[lane] });
+    }
+    a.map(|lane| f32::from_bits(lane.to_bits() << 23))
+}

@@ -3,11 +3,10 @@
 use anywarp_core::{Result, Stream};
 use anywarp_ir::Type;
 
-use super::epilogue::divide;
-use super::matrix::{Factor, Form, Matrix, View};
+use super::matrix::{Factor, Form, Matrix, Source, View};
 use crate::Tensor;
 use crate::gpu::words::{per_chunk, word_type};
-use crate::gpu::{Argument, Kernel, KernelBuilder, launch};
+use crate::gpu::{Argument, Kernel, KernelBuilder, divide, launch};
 
 const THREADS: usize = 256;
 

@@ -1,14 +1,14 @@
 //! Scales sums, adds what C held and the bias, applies the activation, and stores.
 
 use anywarp_core::DType;
-use anywarp_ir::{BinaryOp, Expr, Type};
+use anywarp_ir::{Expr, Type};
 
 use super::Problem;
 use super::matrix::{View, has_whole_chunks};
 use super::warp::Strip;
 use crate::Activation;
 use crate::gpu::words::{pack, per_chunk, per_word, sum_type, unpack, word_type};
-use crate::gpu::{Argument, KernelBuilder, ir_type};
+use crate::gpu::{Argument, KernelBuilder, divide, ir_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Epilogue {
@@ -148,10 +148,4 @@ impl<'b> Output<'b> {
             ref values => words.store_many(&pack(values)),
         }
     }
-}
-
-/// The quotient and the remainder, of numbers that are not negative.
-pub fn divide<'b>(dividend: Expr<'b>, divisor: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
-    let quotient = dividend.binary(BinaryOp::DivU, divisor);
-    (quotient, dividend - quotient * divisor)
 }

@@ -83,6 +83,20 @@ pub fn has_whole_chunks(tensor: &Tensor, axis: usize) -> bool {
         && (tensor.shape()[axis] * tensor.dtype().size()).is_multiple_of(16)
 }
 
+/// Gives the words of a chunk some places further on, which must exist.
+pub type Cursor<'b> = Box<dyn Fn(Expr<'b>) -> Vec<Expr<'b>> + 'b>;
+
+/// A factor as a kernel reads it. It need not lie in memory as a matrix.
+pub trait Source<'b> {
+    fn form(&self) -> Form;
+
+    /// The words of a chunk. Places past the last are zero. Lines past the last can hold anything.
+    fn chunk(&self, line: Expr<'b>, place: Expr<'b>) -> Vec<Expr<'b>>;
+
+    /// As [`Source::chunk`], for a loop. All that depends on the line alone is done here, before the loop.
+    fn cursor(&self, line: Expr<'b>, place: Expr<'b>) -> Cursor<'b>;
+}
+
 /// One matrix of a [`Factor`], which is not empty.
 #[derive(Clone, Copy)]
 pub struct Matrix<'b> {
@@ -92,9 +106,12 @@ pub struct Matrix<'b> {
     pub places: Expr<'b>,
 }
 
-impl<'b> Matrix<'b> {
-    /// The words of a chunk. Places past the last are zero. Lines past the last are copies of others.
-    pub fn chunk(&self, line: Expr<'b>, place: Expr<'b>) -> Vec<Expr<'b>> {
+impl<'b> Source<'b> for Matrix<'b> {
+    fn form(&self) -> Form {
+        self.form
+    }
+
+    fn chunk(&self, line: Expr<'b>, place: Expr<'b>) -> Vec<Expr<'b>> {
         let (Form { along_k, is_aligned, .. }, element) = (self.form, self.form.element());
         if is_aligned {
             let words = self.load(self.address(line, place.min(self.last_start(self.places, along_k))));
@@ -110,18 +127,19 @@ impl<'b> Matrix<'b> {
         pack(&(0..per_chunk(element) as i64).map(read).collect::<Vec<_>>())
     }
 
-    /// As [`Matrix::chunk`], for a loop: the function reads some places further on, which must exist.
-    pub fn cursor(self, line: Expr<'b>, place: Expr<'b>) -> impl Fn(Expr<'b>) -> Vec<Expr<'b>> {
-        let first = self.address(line, place);
-        move |further| match self.form {
-            Form { is_aligned: false, .. } => self.chunk(line, place + further),
-            Form { along_k: true, .. } => self.load(first.at(further)),
+    fn cursor(&self, line: Expr<'b>, place: Expr<'b>) -> Cursor<'b> {
+        let (matrix, first) = (*self, self.address(line, place));
+        Box::new(move |further| match matrix.form {
+            Form { is_aligned: false, .. } => matrix.chunk(line, place + further),
+            Form { along_k: true, .. } => matrix.load(first.at(further)),
             Form { along_k: false, .. } => {
-                self.load(View { start: first, ..self.view }.from(2, further).start)
+                matrix.load(View { start: first, ..matrix.view }.from(2, further).start)
             }
-        }
+        })
     }
+}
 
+impl<'b> Matrix<'b> {
     fn address(&self, line: Expr<'b>, place: Expr<'b>) -> Pointer<'b> {
         let line = line.min(self.last_start(self.lines, !self.form.along_k));
         match self.form.along_k {

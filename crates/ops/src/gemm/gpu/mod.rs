@@ -1,21 +1,23 @@
 //! GEMM on every GPU.
 
 mod align;
-mod epilogue;
-mod matrix;
-mod split;
-mod stage;
+pub mod epilogue;
+pub mod matrix;
+pub mod split;
+pub mod stage;
 mod thin;
 mod tiled;
-mod tiling;
-mod warp;
+pub mod tiling;
+pub mod warp;
 
 use anywarp_core::{Result, Stream, TensorProblem};
 
 use self::matrix::Factor;
+pub use self::tiled::multiply_block;
 use self::tiling::Tiling;
 use super::Problem;
 use crate::check::Check;
+use crate::gpu::multiprocessors;
 use crate::{Path, PathKind, Tensor};
 
 /// Rows, columns and places are counted in `i32`, a little past their ends. Offsets are `i64`.
@@ -55,11 +57,6 @@ pub fn run(stream: &Stream, problem: &Problem, tiling: Option<usize>) -> Result<
 
 fn factors(problem: &Problem) -> Result<[Factor; 2]> {
     Ok([problem.a.clone(), problem.b.transpose(1, 2)?].map(Factor::new))
-}
-
-/// Software devices count as small GPUs, so that they take the same paths.
-fn multiprocessors(stream: &Stream) -> Result<usize> {
-    Ok(stream.device().capabilities()?.multiprocessors.max(8) as usize)
 }
 
 impl Problem {

@@ -7,7 +7,7 @@ use std::ops::{BitAnd, BitXor, Shl, Shr};
 
 use anywarp_ir::{Expr, Role, Tile, TileShape, Var};
 
-use super::matrix::{Form, Matrix};
+use super::matrix::{Cursor, Form, Source};
 use crate::gpu::words::{gather, per_chunk, per_word, unpack, words_per_chunk};
 use crate::gpu::{KernelBuilder, Pointer};
 
@@ -174,8 +174,6 @@ impl<'b> Patch<'b> {
     }
 }
 
-type Cursor<'b> = Box<dyn Fn(Expr<'b>) -> Vec<Expr<'b>> + 'b>;
-
 /// Copies a thread's share of each step from device memory to registers, and later from those to a stage.
 pub struct Loader<'b> {
     kernel: &'b KernelBuilder,
@@ -193,7 +191,7 @@ impl<'b> Loader<'b> {
         kernel: &'b KernelBuilder,
         stage: Stage,
         threads: usize,
-        matrix: Matrix<'b>,
+        matrix: &dyn Source<'b>,
         [first_line, first_place]: [Expr<'b>; 2],
     ) -> Loader<'b> {
         let units = 4 * stage.lines / stage.chunks_per_unit();

@@ -6,7 +6,7 @@
 use anywarp_core::{Result, Stream};
 
 use super::epilogue::Epilogue;
-use super::matrix::{Factor, Form};
+use super::matrix::{Factor, Form, Source};
 use super::split::{Grid, Share};
 use super::{Problem, multiprocessors};
 use crate::gpu::words::{multiply_add, per_chunk, per_word, sum_type, unpack};

@@ -7,11 +7,11 @@
 use anywarp_ir::{Expr, Role};
 
 use super::epilogue::Epilogue;
-use super::matrix::Form;
+use super::matrix::{Form, Source};
 use super::split::Share;
 use super::stage::{Loader, STEP_BYTES, Stage};
 use super::tiling::Tiling;
-use super::warp::Warp;
+use super::warp::{Strip, Warp};
 use crate::gpu::words::word_type;
 use crate::gpu::{Kernel, KernelBuilder};
 
@@ -30,43 +30,56 @@ impl Kernel for Tiled {
     }
 
     fn build(&self, kernel: &KernelBuilder) {
-        let Tiled { tiling: tiling @ Tiling { block, warp: warp_size, tile, buffers }, forms, epilogue } =
-            *self;
-        let Share { factors, output, corner, places: [first, end] } =
-            Share::declare(kernel, forms, epilogue, block);
-        let stages = [0, 1].map(|factor| Stage::new(forms[factor], block[factor], tile, Role::ALL[factor]));
-        let buffer_words = stages[0].words() + stages[1].words();
-        let shared = kernel.shared(word_type(forms[0].element()), buffers * buffer_words);
-        let memory = |offset| [shared.at(offset), shared.at(offset).plus(stages[0].words())];
-
-        // The last step goes first. It alone can be partial, so the loop needs no masks.
-        let depth = (STEP_BYTES / forms[0].dtype.size()) as i64;
-        let last = (end - 1) & -depth;
-        let loaders = [0, 1].map(|factor| {
-            Loader::new(kernel, stages[factor], tiling.threads(), factors[factor], [corner[factor], last])
-        });
-        let advance = |offset, place| {
-            loaders.iter().zip(memory(offset)).for_each(|(loader, memory)| loader.store(memory));
-            kernel.if_(Expr::lt(place, last), || loaders.iter().for_each(|loader| loader.fetch(place)));
-            kernel.barrier();
-            memory(offset)
-        };
-
-        let (number, across) = (kernel.thread() >> 5, block[1] / warp_size[1]);
-        let [row, column] = [number >> i64::from(across.ilog2()), number & (across as i64 - 1)];
-        let warp_corner = [row * warp_size[0] as i64, column * warp_size[1] as i64];
-        let mut warp = Warp::new(kernel, tile, stages, warp_corner, warp_size);
-        warp.start(advance(kernel.i32(0), first));
-        let offset = kernel.var(kernel.i32(0));
-        kernel.for_(first, end, depth, |place| {
-            warp.step(memory(kernel.get(offset)), || {
-                match buffers {
-                    1 => kernel.barrier(),
-                    _ => kernel.set(offset, buffer_words as i64 - kernel.get(offset)),
-                }
-                advance(kernel.get(offset), place + depth)
-            });
-        });
-        warp.strips(corner).for_each(|strip| output.store(strip));
+        let Share { factors: [a, b], output, corner, places } =
+            Share::declare(kernel, self.forms, self.epilogue, self.tiling.block);
+        for strip in multiply_block(kernel, self.tiling, [&a, &b], corner, places) {
+            output.store(strip);
+        }
     }
+}
+
+/// The lane's sums in the block with this first row and column, over the places from `first` to `end`.
+/// `first` is a multiple of the step, and `end` is one too, or is the end of k. The range is not empty.
+pub fn multiply_block<'b>(
+    kernel: &'b KernelBuilder,
+    tiling: Tiling,
+    factors: [&dyn Source<'b>; 2],
+    corner: [Expr<'b>; 2],
+    [first, end]: [Expr<'b>; 2],
+) -> Vec<Strip<'b>> {
+    let (Tiling { block, warp: warp_size, tile, buffers }, forms) = (tiling, factors.map(Source::form));
+    let stages = [0, 1].map(|factor| Stage::new(forms[factor], block[factor], tile, Role::ALL[factor]));
+    let buffer_words = stages[0].words() + stages[1].words();
+    let shared = kernel.shared(word_type(forms[0].element()), buffers * buffer_words);
+    let memory = |offset| [shared.at(offset), shared.at(offset).plus(stages[0].words())];
+
+    // The last step goes first. It alone can be partial, so the loop needs no masks.
+    let depth = (STEP_BYTES / forms[0].dtype.size()) as i64;
+    let last = (end - 1) & -depth;
+    let loaders = [0, 1].map(|factor| {
+        Loader::new(kernel, stages[factor], tiling.threads(), factors[factor], [corner[factor], last])
+    });
+    let advance = |offset, place| {
+        loaders.iter().zip(memory(offset)).for_each(|(loader, memory)| loader.store(memory));
+        kernel.if_(Expr::lt(place, last), || loaders.iter().for_each(|loader| loader.fetch(place)));
+        kernel.barrier();
+        memory(offset)
+    };
+
+    let (number, across) = (kernel.thread() >> 5, block[1] / warp_size[1]);
+    let [row, column] = [number >> i64::from(across.ilog2()), number & (across as i64 - 1)];
+    let warp_corner = [row * warp_size[0] as i64, column * warp_size[1] as i64];
+    let mut warp = Warp::new(kernel, tile, stages, warp_corner, warp_size);
+    warp.start(advance(kernel.i32(0), first));
+    let offset = kernel.var(kernel.i32(0));
+    kernel.for_(first, end, depth, |place| {
+        warp.step(memory(kernel.get(offset)), || {
+            match buffers {
+                1 => kernel.barrier(),
+                _ => kernel.set(offset, buffer_words as i64 - kernel.get(offset)),
+            }
+            advance(kernel.get(offset), place + depth)
+        });
+    });
+    warp.strips(corner).collect()
 }

@@ -17,7 +17,7 @@ use crate::gpu::{features, tune};
 
 /// The rows and columns of a block and of a warp. Those from [`SMALL`] on need many registers.
 type Sizes = &'static [([usize; 2], [usize; 2])];
-const SMALL: usize = 3;
+pub const SMALL: usize = 3;
 
 const ON_LARGE_TILES: Sizes = &[
     ([64, 64], [32, 32]),
@@ -90,7 +90,7 @@ impl Tiling {
         Tiling::tuned(stream, problem, factors, &candidates)
     }
 
-    fn all(features: &KernelFeatures, dtype: DType, has_room: bool) -> Vec<Tiling> {
+    pub fn all(features: &KernelFeatures, dtype: DType, has_room: bool) -> Vec<Tiling> {
         let tile = tile_for(features, dtype);
         let sizes = match tile.map(|tile| tile.shape) {
             None => WITHOUT_TILES,
