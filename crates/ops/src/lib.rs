@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod activation;
+mod attention;
 mod check;
 mod cpu;
 mod gemm;
@@ -14,6 +15,7 @@ mod path;
 mod tensor;
 
 pub use activation::Activation;
+pub use attention::Attention;
 pub use gemm::Gemm;
 pub use path::{Path, PathKind};
 pub use tensor::Tensor;
