@@ -12,6 +12,8 @@ mod cpu;
 mod gemm;
 mod gpu;
 mod path;
+#[doc(hidden)]
+pub mod peak;
 mod tensor;
 
 pub use activation::Activation;

@@ -149,7 +149,7 @@ impl Tiling {
 }
 
 /// The deepest tile that holds the elements exactly.
-fn tile_for(features: &KernelFeatures, dtype: DType) -> Option<Tile> {
+pub fn tile_for(features: &KernelFeatures, dtype: DType) -> Option<Tile> {
     let own = match dtype {
         DType::F16 => ir::Factor::F16,
         DType::BF16 => ir::Factor::BF16,
