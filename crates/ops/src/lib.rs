@@ -9,15 +9,25 @@ mod activation;
 mod attention;
 mod check;
 mod cpu;
+mod cross_entropy;
 mod gemm;
 mod gpu;
+mod layout;
+mod norm;
 mod path;
 #[doc(hidden)]
 pub mod peak;
+mod reduction;
+mod rows;
+mod softmax;
 mod tensor;
 
 pub use activation::Activation;
 pub use attention::Attention;
+pub use cross_entropy::CrossEntropy;
 pub use gemm::Gemm;
+pub use norm::Norm;
 pub use path::{Path, PathKind};
+pub use reduction::Reduction;
+pub use softmax::{softmax, softmax_backward};
 pub use tensor::Tensor;
