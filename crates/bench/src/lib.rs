@@ -1,5 +1,6 @@
 //! `anywarp bench`: times the kernel library beside a peer. It serves the command, and is no stable API.
 
+mod attention;
 mod case;
 mod ceiling;
 mod gemm;
@@ -22,6 +23,8 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 pub enum Suite {
     /// Matrix products: square, odd and skinny
     Gemm(Options),
+    /// Flash attention: forward, backward and decoding
+    Attention(Options),
 }
 
 #[derive(clap::Args)]
@@ -47,6 +50,7 @@ impl Suite {
     pub fn run(self, print: &mut dyn FnMut(&str) -> Result) -> Result {
         let (list, options): (fn(Scale) -> Vec<Case>, _) = match self {
             Suite::Gemm(options) => (gemm::cases, options),
+            Suite::Attention(options) => (attention::cases, options),
         };
         let device = options.device.map_or_else(Device::from_env, Ok)?;
         let stream = Stream::new(device)?;

@@ -160,3 +160,17 @@ fn bound(dtype: DType) -> f64 {
         _ => 0.0,
     }
 }
+
+/// Runs the tests that match `filter` on the CPU, in a new process, as these settings are read once in each.
+#[cfg(all(unix, target_arch = "x86_64"))]
+pub fn run_again(filter: &str, isa: anywarp_core::toolchain::Isa, threads: usize) {
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg(filter)
+        .envs([("ANYWARP_TEST_DEVICES", "cpu"), ("ANYWARP_CPU_ISA", isa.name())])
+        .env("ANYWARP_CPU_THREADS", threads.to_string())
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    let has_passed = output.status.success() && !report.contains(" 0 passed");
+    assert!(has_passed, "{isa:?} on {threads} threads: {}\n{report}", output.status);
+}

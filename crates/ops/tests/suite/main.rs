@@ -2,6 +2,7 @@
 //! (by default, the CPU).
 
 mod attention;
+mod attention_cpu;
 mod attention_reference;
 mod gemm;
 mod gemm_cpu;
