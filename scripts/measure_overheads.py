@@ -93,7 +93,7 @@ def scaling(anywarp: str, scratch: Path) -> None:
         )
         return largest_kernel(anywarp, source, scratch)
 
-    programs = [path for path in sorted(CORPUS.glob("*.cu")) if not path.name.startswith("cublas_")]
+    programs = sorted(CORPUS.glob("*.cu"))
     size, name = max((largest_kernel(anywarp, path, scratch), path.name) for path in programs)
     print(f"the corpus's largest kernel, in {name}: {size} PTX instructions")
     per_step = grow(20) / 20

@@ -47,7 +47,7 @@ stage_macos() {
 stage_macos_programs() {
     local source
     for source in tests/corpus/programs/*.cu tests/programs/*.cu; do
-        case $source in */cublas_*) ;; *) mach_o "$source" ;; esac
+        mach_o "$source"
     done
 }
 

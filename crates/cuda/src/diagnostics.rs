@@ -110,10 +110,20 @@ fn explanation(headline: &str) -> Option<String> {
     {
         return Some(lacking("dynamic parallelism (launching kernels from device code)"));
     }
+    if let Some(name) = undeclared(headline).filter(|name| name.to_lowercase().starts_with("cublas")) {
+        let advice = "anywarp's cuBLAS has gemm, gemv, ger, geam, dgmm and most of level 1, for real numbers";
+        return Some(format!("if cublas_v2.h is included, then `{name}` is not provided: {advice}"));
+    }
     match headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")? {
         "omp.h" => Some("install clang's OpenMP library: libomp-19-dev on Debian, for clang 19".into()),
         header => toolkit::product_of(header).map(lacking),
     }
+}
+
+/// The name of which C++ or C has no declaration.
+fn undeclared(headline: &str) -> Option<&str> {
+    let leads = ["undeclared identifier '", "undeclared function '"];
+    leads.iter().find_map(|lead| headline.split_once(lead)?.1.split('\'').next())
 }
 
 fn without_color(line: &str) -> String {
@@ -134,6 +144,15 @@ mod tests {
         diagnostics.add(&format!("{SHARED}1 warning generated when compiling for host.\n"));
         diagnostics.add(&format!("{SHARED}\x1b[1ma.cu:9:1: \x1b[0merror: device only\n"));
         assert_eq!(without_color(diagnostics.text()), format!("{SHARED}a.cu:9:1: error: device only\n"));
+    }
+
+    #[test]
+    fn a_missing_cublas_call_is_named() {
+        let mut diagnostics = Diagnostics::default();
+        diagnostics.add("a.cu:4:3: error: use of undeclared identifier 'cublasStrsm'\n");
+        diagnostics.add("a.cu:5:3: error: use of undeclared identifier 'mine'\n");
+        assert_eq!(diagnostics.text().matches("is not provided").count(), 1);
+        assert!(diagnostics.text().contains("`cublasStrsm` is not provided"));
     }
 
     #[test]

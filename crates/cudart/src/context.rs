@@ -95,6 +95,7 @@ impl Context {
         self.pools.clear();
         self.events.clear();
         self.streams.clear();
+        crate::blas::release();
         kernel::unload_all();
         self.blocks.clear();
         *lock(&self.settings) = Settings::default();

@@ -63,6 +63,7 @@ impl From<anywarp_core::Error> for Error {
             // The device reports a fault itself, as it happens.
             Fault(fault) => return fault_code(fault.kind),
             UnknownDevice(_) | DeviceUnavailable { .. } => Error::NoDevice,
+            InvalidTensor { .. } => Error::InvalidValue,
             NotFound(_) => Error::SymbolNotFound,
             Compile(_) => Error::InvalidPtx,
             Toolchain(_) => Error::JitCompilerNotFound,

@@ -101,6 +101,10 @@ impl<T: Copy> Out<T> {
         Out(if self.is_null() { std::ptr::null_mut() } else { self.0.wrapping_byte_add(offset).cast() })
     }
 
+    pub fn address(self) -> Address {
+        self.0 as Address
+    }
+
     /// What is there now, for arguments that go both ways.
     pub fn get(self) -> Result<T> {
         In(self.0).get()

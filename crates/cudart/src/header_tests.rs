@@ -63,7 +63,9 @@ fn compile(mode: &[&str], code: &str) -> String {
         .stderr(Stdio::piped())
         .spawn()
         .expect("Rust links through `cc`, so it is there");
-    let source = format!("#include <cuda_runtime_api.h>\n#include <cuda_profiler_api.h>\n{code}");
+    let source = format!(
+        "#include <cuda_runtime_api.h>\n#include <cuda_profiler_api.h>\n#include <cublas_api.h>\n{code}"
+    );
     compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = compiler.wait_with_output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -138,6 +140,16 @@ fn rust_size(parameter: &str) -> usize {
     }
 }
 
+/// The names in each use of the macro, with the text that follows their opening parenthesis.
+fn blas_exports(rust: &str) -> impl Iterator<Item = (&str, &str)> {
+    rust.split("\nexport! {").skip(1).flat_map(|text| {
+        let opens_parameters =
+            |&(at, _): &(usize, &str)| text[at..].split(',').next().is_some_and(|first| first.contains(": "));
+        let (at, _) = text.match_indices('(').find(opens_parameters).unwrap();
+        words(&text[..at]).filter(|word| word.starts_with("cublas")).map(move |name| (name, &text[at + 1..]))
+    })
+}
+
 #[test]
 fn functions_are_the_same() {
     let rust = sources(&crate_folder().join("src"));
@@ -145,13 +157,14 @@ fn functions_are_the_same() {
         .split("#[unsafe(no_mangle)]\nextern \"C\" fn ")
         .skip(1)
         .map(|text| text.split_once('(').unwrap());
-    let exported: BTreeMap<_, _> = exports.filter(|(name, _)| !UNDECLARED.contains(name)).collect();
+    let exported: BTreeMap<_, _> =
+        exports.chain(blas_exports(&rust)).filter(|(name, _)| !UNDECLARED.contains(name)).collect();
 
     let header = declarations();
     let prototypes = header.split(';').filter(|it| !it.contains("typedef") && !it.contains('{'));
     let declared: BTreeMap<_, _> = prototypes
         .filter_map(|it| it.split_once('(').and_then(|(head, tail)| Some((words(head).next_back()?, tail))))
-        .filter(|(name, _)| name.contains("cuda") || name.contains("anywarp"))
+        .filter(|(name, _)| ["cuda", "cublas", "anywarp"].iter().any(|part| name.contains(part)))
         .collect();
     assert_eq!(Vec::from_iter(declared.keys()), Vec::from_iter(exported.keys()));
 

@@ -1,4 +1,4 @@
-//! The CUDA runtime API, as the C functions that `cuda_runtime_api.h` declares.
+//! The CUDA runtime API, as the C functions that `cuda_runtime_api.h` declares, and cuBLAS.
 //!
 //! A program sees one device, numbered 0, and everything here reaches it through
 //! [`anywarp_core::raw`]. The crate has no Rust interface.
@@ -6,6 +6,7 @@
 //! Each exported function checks its arguments inside [`error::api`], and most then describe a
 //! [`work::Work`], which a stream either runs or, while it is captured, adds to a graph.
 
+mod blas;
 mod context;
 mod device;
 mod error;

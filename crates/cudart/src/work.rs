@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anywarp_core::raw;
 
+use crate::blas::Job;
 use crate::context::context;
 use crate::error::{Error, Result};
 use crate::ffi::{Address, c_struct};
@@ -45,6 +46,8 @@ impl NodeType {
 pub enum Work {
     Empty,
     Launch(Launch),
+    /// A call of cuBLAS, which is one node however many kernels it takes.
+    Blas(Job),
     Copy(Copy3D),
     Fill(Memset),
     Host(HostCall),
@@ -60,7 +63,7 @@ impl Work {
     /// Finds the errors that running would, without running.
     pub fn check(&self) -> Result {
         match self {
-            Work::Empty | Work::Allocate(_) => Ok(()),
+            Work::Empty | Work::Blas(_) | Work::Allocate(_) => Ok(()),
             Work::Launch(launch) => launch.check(),
             Work::Copy(copy) => copy.resolve().map(drop),
             Work::Fill(fill) => fill.resolve().map(drop),
@@ -70,8 +73,10 @@ impl Work {
         }
     }
 
-    pub fn run(&self, queue: &dyn raw::Stream) -> Result {
+    pub fn run(&self, shared: &Arc<dyn raw::Stream>) -> Result {
+        let queue = &**shared;
         match self {
+            Work::Blas(job) => job.run(shared),
             Work::Empty => Ok(()),
             Work::Launch(launch) => launch.run(queue),
             Work::Copy(copy) => copy.resolve()?.run(queue),
@@ -89,7 +94,7 @@ impl Work {
 
     pub fn node_type(&self) -> NodeType {
         match self {
-            Work::Launch(_) => NodeType::Kernel,
+            Work::Launch(_) | Work::Blas(_) => NodeType::Kernel,
             Work::Copy(_) => NodeType::Memcpy,
             Work::Fill(_) => NodeType::Memset,
             Work::Host(_) => NodeType::Host,

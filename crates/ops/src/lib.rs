@@ -7,6 +7,9 @@
 
 mod activation;
 mod attention;
+#[cfg(unix)]
+#[doc(hidden)]
+pub mod blas;
 mod check;
 mod cpu;
 mod cross_entropy;

@@ -74,7 +74,7 @@ impl Exec {
         )
     }
 
-    fn run(&self, queue: &dyn raw::Stream) -> Result {
+    fn run(&self, queue: &Arc<dyn raw::Stream>) -> Result {
         let steps = lock(&self.steps).clone();
         let all = || steps.iter().filter(|step| step.is_enabled).flat_map(|step| &step.work);
         // What the last launch allocated must have been freed.
@@ -88,7 +88,7 @@ impl Exec {
                 if transfer.reads_at_once() {
                     queue.synchronize()?;
                 }
-                transfer.run(queue)
+                transfer.run(&**queue)
             }
             _ => work.run(queue),
         })

@@ -172,6 +172,7 @@ fn label(action: &Action) -> String {
                 launch.config.block
             )
         }
+        Work::Blas(_) => "cuBLAS".into(),
         Work::Empty => "empty".into(),
         Work::Copy(_) => "memcpy".into(),
         Work::Fill(_) => "memset".into(),

@@ -13,9 +13,9 @@ mod transfer;
 pub mod types;
 
 pub use array::{Array, Mipmap};
-pub use blocks::{Block, Blocks, Kind};
+pub use blocks::{Block, Blocks, Found, Kind};
 pub use copy::{from_symbol, to_symbol};
 pub use fill::Memset;
 pub use pool::Pools;
 pub use scratch::{Scratch, Scratches};
-pub use transfer::Copy3D;
+pub use transfer::{Copy3D, DEVICE_TO_HOST, End, HOST_TO_DEVICE};

@@ -205,7 +205,7 @@ impl Copy3D {
     pub fn run_blocking(self) -> Result {
         let (transfer, stream) = (self.resolve()?, stream(Handle::NULL)?);
         let queue = stream.uncaptured()?;
-        transfer.run(queue)?;
+        transfer.run(&**queue)?;
         if transfer.sides.is_some_and(|(to, from)| to.host_can_reach() || from.host_can_reach()) {
             queue.synchronize()?;
         }

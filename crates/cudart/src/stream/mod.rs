@@ -67,12 +67,12 @@ impl Stream {
     /// Runs the work, or adds it to the graph that is being captured.
     pub fn submit(&self, work: Work) -> Result {
         let captures = &context().captures;
-        if captures.is_recording(self)? { captures.add(self, work) } else { work.run(&*self.queue) }
+        if captures.is_recording(self)? { captures.add(self, work) } else { work.run(&self.queue) }
     }
 
     /// The queue, for a call that a graph cannot hold.
-    pub fn uncaptured(&self) -> Result<&dyn raw::Stream> {
-        context().captures.refuse_on(self).map(|()| &*self.queue)
+    pub fn uncaptured(&self) -> Result<&Arc<dyn raw::Stream>> {
+        context().captures.refuse_on(self).map(|()| &self.queue)
     }
 }
 

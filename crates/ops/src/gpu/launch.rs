@@ -54,11 +54,18 @@ struct Built {
 /// Each value is a map whose keys have that type.
 type Caches = FxHashMap<(Device, TypeId), Box<dyn Any + Send>>;
 
-pub(super) fn with_cache<K: Any + Send, V: Any + Send, T>(
+static CACHES: LazyLock<Mutex<Caches>> = LazyLock::new(Mutex::default);
+
+/// Drops the device's kernels, and all else that is cached for it.
+#[cfg(unix)]
+pub fn forget(device: Device) {
+    CACHES.lock().unwrap_or_else(PoisonError::into_inner).retain(|key, _| key.0 != device);
+}
+
+pub fn with_cache<K: Any + Send, V: Any + Send, T>(
     device: Device,
     work: impl FnOnce(&mut FxHashMap<K, V>) -> Option<T>,
 ) -> Option<T> {
-    static CACHES: LazyLock<Mutex<Caches>> = LazyLock::new(Mutex::default);
     let mut caches = CACHES.lock().unwrap_or_else(PoisonError::into_inner);
     let new = || Box::new(FxHashMap::<K, V>::default()) as Box<dyn Any + Send>;
     work(caches.entry((device, TypeId::of::<K>())).or_insert_with(new).downcast_mut()?)

@@ -8,3 +8,5 @@ pub mod words;
 
 pub use builder::{KernelBuilder, Pointer, divide, ir_type};
 pub use launch::{Argument, Kernel, features, launch, multiprocessors};
+#[cfg(unix)]
+pub use launch::{forget, with_cache};
