@@ -65,10 +65,15 @@ pub fn open(device: Device) -> Result<&'static dyn Backend> {
 }
 
 #[cfg(unix)]
-pub fn run_on_cores(count: usize, item_nanos: f32, body: &(dyn Fn(std::ops::Range<usize>, usize) + Sync)) {
+pub fn run_on_cores(
+    count: usize,
+    item_nanos: f32,
+    in_shares: bool,
+    body: &(dyn Fn(std::ops::Range<usize>, usize) + Sync),
+) {
     match CPU.get_or_init(cpu::find).as_deref() {
         _ if count == 0 => {}
-        Ok([cpu]) => cpu.run_on_cores(count, item_nanos, body),
+        Ok([cpu]) => cpu.run_on_cores(count, item_nanos, in_shares, body),
         _ => body(0..count, 0),
     }
 }

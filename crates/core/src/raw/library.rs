@@ -60,11 +60,21 @@ pub fn wrap_stream(device: Device, raw: Arc<dyn super::Stream>) -> Stream {
 /// costs only speed. `body` also gets a number that is below the device's `multiprocessors`, and that
 /// no two of this job's calls have at once. One thread may get all the items, so none may wait for another.
 pub fn parallel(count: usize, item_nanos: f32, body: impl Fn(Range<usize>, usize) + Sync) {
+    run_on_cores(count, item_nanos, false, &body);
+}
+
+/// As [`parallel`], for items that take equal times. Each thread starts on a contiguous share, the same
+/// in each like job, and then helps the others. That costs least where a thread's part is some microseconds.
+pub fn parallel_shares(count: usize, item_nanos: f32, body: impl Fn(Range<usize>, usize) + Sync) {
+    run_on_cores(count, item_nanos, true, &body);
+}
+
+fn run_on_cores(count: usize, item_nanos: f32, in_shares: bool, body: &(dyn Fn(Range<usize>, usize) + Sync)) {
     #[cfg(unix)]
-    backend::run_on_cores(count, item_nanos, &body);
+    backend::run_on_cores(count, item_nanos, in_shares, body);
     #[cfg(not(unix))]
     {
-        let _ = item_nanos;
+        let _ = (item_nanos, in_shares);
         body(0..count, 0);
     }
 }

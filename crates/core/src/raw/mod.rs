@@ -20,7 +20,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use anywarp_compiler::back::cpu::abi::ModuleTable;
-pub use library::{Held, KernelFeatures, parallel, submit, wrap_stream};
+pub use library::{Held, KernelFeatures, parallel, parallel_shares, submit, wrap_stream};
 pub use memory::{Allocation, Extent, Fill, MemoryKind, Place, Region};
 pub use module::{Binding, Function, FunctionInfo, Module, ModuleSource, Param, Variable};
 pub use stream::{Callback, Event, Stream, StreamOptions};

@@ -14,7 +14,7 @@ use crate::{Path, PathKind, Tensor};
 
 pub use activation::Activate;
 pub use line::Line;
-pub use raw::parallel;
+pub use raw::{parallel, parallel_shares};
 
 pub fn serves(stream: &Stream) -> bool {
     matches!(stream.device(), Device::Cpu(_))

@@ -111,11 +111,21 @@ impl Cpu {
         self.0.isas[0]
     }
 
-    pub fn run_on_cores(&self, count: usize, item_nanos: f32, body: &(dyn Fn(Range<usize>, usize) + Sync)) {
-        self.0.pool.run(count as u64, item_nanos, &|items, seat| {
+    pub fn run_on_cores(
+        &self,
+        count: usize,
+        item_nanos: f32,
+        in_shares: bool,
+        body: &(dyn Fn(Range<usize>, usize) + Sync),
+    ) {
+        let body: &pool::Body<'_> = &move |items, seat| {
             body(items.start as usize..items.end as usize, seat.index as usize);
             ControlFlow::Continue(())
-        });
+        };
+        match in_shares {
+            true => self.0.pool.run_in_shares(count as u64, item_nanos, body),
+            false => _ = self.0.pool.run(count as u64, item_nanos, body),
+        }
     }
 }
 

@@ -4,14 +4,18 @@
 //! submitting thread, always works, and waits only for workers that have joined. So a job finishes
 //! without any help, as when another job has the pool, or in a forked child.
 
+mod shares;
+mod waiters;
+
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
+use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
-use std::sync::{Condvar, Mutex, Once};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::{Duration, Instant};
 
-use crate::sync::lock;
+use self::shares::Shares;
+use self::waiters::Waiters;
 
 /// Shorter jobs finish before a spinning worker could do them any good.
 const WORTH_SHARING: Duration = Duration::from_micros(6);
@@ -19,13 +23,9 @@ const WORTH_SHARING: Duration = Duration::from_micros(6);
 const WORTH_WAKING_ALL: Duration = Duration::from_micros(100);
 /// Shorter chunks spend too much of their time on the shared counter.
 const SHORTEST_CHUNK: Duration = Duration::from_micros(1);
-/// A waiting thread spins for the first of these, offers its core until the second, and then sleeps.
-const SPIN: Duration = Duration::from_micros(30);
-const STAY_AWAKE: Duration = Duration::from_micros(500);
 
-// The pool's state is one word: the workers in the job, whether more may join, and the job's number.
-const HELPERS: u64 = OPEN - 1;
-const OPEN: u64 = 1 << 16;
+// The pool's state is one word: whether workers may join the job, and the job's number.
+const OPEN: u64 = 1;
 const NEXT_JOB: u64 = OPEN << 1;
 
 /// Keeps a much-written value off its neighbours' cache lines.
@@ -39,11 +39,27 @@ pub struct Pool {
     spawn: Once,
     /// Whether some job has the pool.
     taken: Padded<AtomicBool>,
-    state: Padded<AtomicU64>,
-    /// Valid for a worker while it is counted in [`HELPERS`].
-    job: AtomicPtr<Job<'static>>,
+    notice: Padded<Notice>,
+    desks: Box<[Padded<Desk>]>,
     idle_workers: Waiters,
     waiting_leader: Waiters,
+}
+
+/// What idle workers watch.
+#[derive(Default)]
+struct Notice {
+    state: AtomicU64,
+    /// Valid for a worker that has joined it.
+    job: AtomicPtr<Job<'static>>,
+}
+
+/// What one thread writes. With a cache line each, all workers join and leave a job at the same time.
+#[derive(Default)]
+struct Desk {
+    /// The pool's state when the worker joined the job that it is in, or zero.
+    joined: AtomicU64,
+    /// How far its share has been handed out. See [`Shares`].
+    cursor: AtomicU64,
 }
 
 /// Runs one chunk. Breaking stops the handing out of chunks.
@@ -53,6 +69,8 @@ struct Job<'a> {
     next: Padded<AtomicU64>,
     count: u64,
     shortest_chunk: u64,
+    /// Where present, it hands out the items instead of `next`.
+    shares: Option<Shares>,
     body: &'a Body<'a>,
 }
 
@@ -99,8 +117,8 @@ impl Pool {
             threads,
             spawn: Once::new(),
             taken: Padded::default(),
-            state: Padded::default(),
-            job: AtomicPtr::default(),
+            notice: Padded::default(),
+            desks: (0..threads).map(|_| Padded::default()).collect(),
             idle_workers: Waiters::default(),
             waiting_leader: Waiters::default(),
         }
@@ -115,9 +133,25 @@ impl Pool {
         }
         let longest = (count / u64::from(self.threads)).max(1);
         let shortest_chunk = ((SHORTEST_CHUNK.as_nanos() as f32 / item_nanos) as u64).clamp(1, longest);
-        let job = Job { next: Padded::default(), count, shortest_chunk, body };
+        let job = Job { next: Padded::default(), count, shortest_chunk, shares: None, body };
         let leader = Leader { pool: self, job: &job, help: Cell::new(Help::None) };
         leader.lead(Help::for_work(Duration::from_nanos((item_nanos * count as f32) as u64)))
+    }
+
+    /// As [`Pool::run`], but each thread starts on a share of its own, which is the same in each like job.
+    /// Items start in no order, breaking does nothing, and nothing is measured.
+    pub fn run_in_shares(&'static self, count: u64, item_nanos: f32, body: &Body<'_>) {
+        let nanos = item_nanos * count as f32;
+        let shares = Shares::new(count, nanos, self.threads);
+        let job = Job { next: Padded::default(), count, shortest_chunk: 1, shares: Some(shares), body };
+        let leader = Leader { pool: self, job: &job, help: Cell::new(Help::None) };
+        if shares.are_several() {
+            leader.recruit(Help::for_work(Duration::from_nanos(nanos as u64)));
+        }
+        match leader.help.get() {
+            Help::None => _ = body(0..count, &Seat::alone()),
+            _ => shares.run(&self.desks, self.notice.0.state.load(Relaxed), &Seat::alone(), body),
+        }
     }
 
     fn spawn_workers(&'static self) {
@@ -133,26 +167,32 @@ impl Pool {
     }
 
     fn work(&self, index: u32) {
-        let state = &self.state.0;
-        let mut last_job = 0;
+        let (Notice { state, job }, joined) = (&self.notice.0, &self.desks[index as usize].0.joined);
+        let mut seen = 0;
         loop {
             // A job that is over by the time this thread wakes still ends the sleep, so that the
             // thread is spinning when the next one comes.
-            self.idle_workers.wait_until(|| state.load(SeqCst) / NEXT_JOB != last_job);
-            let joined = state.fetch_update(SeqCst, SeqCst, |now| (now & OPEN != 0).then_some(now + 1));
-            last_job = joined.unwrap_or_else(|now| now) / NEXT_JOB;
-            if joined.is_err() {
+            self.idle_workers.wait_until(|| state.load(SeqCst) / NEXT_JOB != seen / NEXT_JOB);
+            seen = state.load(SeqCst);
+            if seen & OPEN == 0 {
                 continue;
             }
-            // SAFETY: the leader keeps the job alive while any helper is counted.
-            let job = unsafe { &*self.job.load(Relaxed) };
-            let seat = Seat { index, leader: None };
-            while let Some(chunk) = job.claim(job.shared_chunk(self.threads)) {
-                job.run(chunk, &seat);
+            joined.store(seen, SeqCst);
+            if state.load(SeqCst) == seen {
+                // SAFETY: the job was open after `joined` was set. The leader looks at that after
+                // closing the job, and keeps the job alive until it changes.
+                let job = unsafe { &*job.load(Relaxed) };
+                let seat = Seat { index, leader: None };
+                if let Some(shares) = job.shares {
+                    shares.run(&self.desks, seen, &seat, job.body);
+                } else {
+                    while let Some(chunk) = job.claim(job.shared_chunk(self.threads)) {
+                        job.run(chunk, &seat);
+                    }
+                }
             }
-            if state.fetch_sub(1, SeqCst) & (OPEN | HELPERS) == 1 {
-                self.waiting_leader.wake(Help::All);
-            }
+            joined.store(0, SeqCst);
+            self.waiting_leader.wake(Help::All);
         }
     }
 }
@@ -218,8 +258,8 @@ impl Leader<'_> {
             if pool.taken.0.swap(true, SeqCst) {
                 return;
             }
-            pool.job.store(std::ptr::from_ref(self.job).cast_mut().cast(), Relaxed);
-            pool.state.0.fetch_add(NEXT_JOB | OPEN, SeqCst);
+            pool.notice.0.job.store(std::ptr::from_ref(self.job).cast_mut().cast(), Relaxed);
+            pool.notice.0.state.fetch_add(NEXT_JOB | OPEN, SeqCst);
         }
         self.help.set(wanted);
         pool.spawn.call_once(|| pool.spawn_workers());
@@ -230,56 +270,20 @@ impl Leader<'_> {
 impl Drop for Leader<'_> {
     fn drop(&mut self) {
         if self.help.get() != Help::None {
-            let state = &self.pool.state.0;
-            state.fetch_and(!OPEN, SeqCst);
-            self.pool.waiting_leader.wait_until(|| state.load(SeqCst) & HELPERS == 0);
+            let job = self.pool.notice.0.state.fetch_and(!OPEN, SeqCst);
+            // Counting does not stop at the first, so the loads overlap.
+            let helpers = || self.pool.desks.iter().filter(|desk| desk.0.joined.load(SeqCst) == job).count();
+            self.pool.waiting_leader.wait_until(|| helpers() == 0);
             self.pool.taken.0.store(false, SeqCst);
-        }
-    }
-}
-
-/// Threads that wait for a condition on sequentially consistent atomics: spinning, and then asleep.
-#[derive(Default)]
-struct Waiters {
-    asleep: AtomicU32,
-    mutex: Mutex<()>,
-    alarm: Condvar,
-}
-
-impl Waiters {
-    fn wait_until(&self, is_ready: impl Fn() -> bool) {
-        let mut start = None;
-        loop {
-            for _ in 0..32 {
-                if is_ready() {
-                    return;
-                }
-                std::hint::spin_loop();
-            }
-            match start.get_or_insert_with(Instant::now).elapsed() {
-                waited if waited < SPIN => {}
-                waited if waited < STAY_AWAKE => std::thread::yield_now(),
-                _ => break,
-            }
-        }
-        let guard = lock(&self.mutex);
-        self.asleep.fetch_add(1, SeqCst);
-        drop(self.alarm.wait_while(guard, |()| !is_ready()));
-        self.asleep.fetch_sub(1, SeqCst);
-    }
-
-    /// Call this after making the condition true.
-    fn wake(&self, how_many: Help) {
-        if self.asleep.load(SeqCst) > 0 {
-            // A thread that has found the condition false holds the lock until it is asleep.
-            drop(lock(&self.mutex));
-            if how_many == Help::All { self.alarm.notify_all() } else { self.alarm.notify_one() }
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicU32;
+
+    use super::waiters::STAY_AWAKE;
     use super::*;
 
     fn pool(threads: u32) -> &'static Pool {
@@ -294,11 +298,14 @@ mod tests {
                 scope.spawn(move || {
                     for count in (1..300).chain([20_000]) {
                         let runs: Vec<_> = (0..count).map(|_| AtomicU32::new(0)).collect();
-                        pool.run(count, guess, &|items, _| {
+                        let body: &Body<'_> = &|items, _| {
                             items.for_each(|item| _ = runs[item as usize].fetch_add(1, Relaxed));
                             ControlFlow::Continue(())
-                        });
+                        };
+                        pool.run(count, guess, body);
                         assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
+                        pool.run_in_shares(count, guess, body);
+                        assert!(runs.iter().all(|runs| runs.load(Relaxed) == 2));
                     }
                 });
             }
