@@ -20,6 +20,7 @@ mod norm;
 mod path;
 #[doc(hidden)]
 pub mod peak;
+mod quant;
 mod reduction;
 mod rows;
 mod softmax;
@@ -31,6 +32,7 @@ pub use cross_entropy::CrossEntropy;
 pub use gemm::Gemm;
 pub use norm::Norm;
 pub use path::{Path, PathKind};
+pub use quant::{Linear, WeightFormat, Weights, quantize};
 pub use reduction::Reduction;
 pub use softmax::{softmax, softmax_backward};
 pub use tensor::Tensor;

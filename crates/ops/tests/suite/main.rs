@@ -7,3 +7,5 @@ mod attention_reference;
 mod gemm;
 mod gemm_cpu;
 mod harness;
+mod quant;
+mod quant_reference;
