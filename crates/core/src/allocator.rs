@@ -62,7 +62,11 @@ impl Block {
     pub unsafe fn from_host(start: NonNull<u8>, bytes: usize, owner: impl Send + Sync + 'static) -> Block {
         let host = start.as_ptr();
         let allocation = Allocation { kind: MemoryKind::Device, address: host as u64, host, bytes };
-        Block { device: Device::CPU, allocation, owner: Some(Box::new(owner)), last_stream: None }
+        Block::owned_by(Box::new(owner), Device::CPU, allocation)
+    }
+
+    pub(crate) fn owned_by(owner: Box<dyn Send + Sync>, device: Device, allocation: Allocation) -> Block {
+        Block { device, allocation, owner: Some(owner), last_stream: None }
     }
 
     /// The device that holds the memory.

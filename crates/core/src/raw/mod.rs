@@ -13,6 +13,7 @@
 mod library;
 mod memory;
 mod module;
+mod pages;
 mod stream;
 mod texture;
 
@@ -23,6 +24,7 @@ pub use anywarp_compiler::back::cpu::abi::ModuleTable;
 pub use library::{Held, KernelFeatures, parallel, parallel_shares, submit, wrap_stream};
 pub use memory::{Allocation, Extent, Fill, MemoryKind, Place, Region};
 pub use module::{Binding, Function, FunctionInfo, Module, ModuleSource, Param, Variable};
+pub use pages::share_pages;
 pub use stream::{Callback, Event, Stream, StreamOptions};
 pub use texture::{
     AddressMode, Array, ArrayShape, ChannelKind, Filter, Sampler, TexelFormat, Texture, TextureSource,
@@ -86,6 +88,17 @@ pub trait Backend: Send + Sync {
     /// # Safety
     /// `host` was registered, and no queued work uses it.
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()>;
+
+    /// Makes read-only host memory the device's own, and gives its address there, if that takes no copy.
+    ///
+    /// # Safety
+    /// The memory starts a page, and its pages stay readable until [`Backend::disown_pages`].
+    unsafe fn adopt_pages(&self, _host: *const u8, _bytes: usize) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Waits for work that may use adopted memory, and forgets it.
+    fn disown_pages(&self, _address: u64) {}
 
     /// CUDA's legacy default stream: its work is ordered with that of all blocking streams.
     fn default_stream(&self) -> Arc<dyn Stream>;

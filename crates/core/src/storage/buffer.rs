@@ -22,6 +22,7 @@ pub enum Access {
 pub struct Buffer {
     pub backend: &'static dyn Backend,
     pub allocation: Allocation,
+    pub is_read_only: bool,
     allocator: Arc<dyn Allocator>,
     state: Mutex<State>,
     /// Goes back to the allocator on drop.
@@ -46,14 +47,19 @@ impl State {
 
 impl Buffer {
     pub fn new(bytes: usize, allocator: Arc<dyn Allocator>) -> Result<Buffer> {
-        let mut block = allocator.allocate(bytes)?;
+        let block = allocator.allocate(bytes)?;
         if block.bytes() < bytes {
             let given = block.bytes();
             return Err(Error::InvalidArgument(format!("the allocator gave {given} bytes, not {bytes}")));
         }
+        Buffer::of(block, allocator)
+    }
+
+    pub fn of(mut block: Block, allocator: Arc<dyn Allocator>) -> Result<Buffer> {
         Ok(Buffer {
             backend: backend::open(block.device())?,
             allocation: block.allocation(),
+            is_read_only: false,
             allocator,
             state: Mutex::new(State { last_stream: block.last_stream.take(), ..State::default() }),
             block: Some(block),
@@ -71,6 +77,11 @@ impl Buffer {
 
     /// The state, if no guard forbids `access`.
     pub fn lock(&self, access: Access) -> Result<MutexGuard<'_, State>> {
+        if access == Access::Write && self.is_read_only {
+            return Err(Error::InvalidArgument(
+                "the storage is a read-only map of a file: use its deep_copy".into(),
+            ));
+        }
         let mut state = self.state();
         if state.write_guard || (access == Access::Write && state.read_guards > 0) {
             return Err(Error::Borrowed);

@@ -65,8 +65,11 @@ impl<T: Scalar> Storage<T> {
 
     /// The caller writes every element before anyone else sees the storage.
     fn uninitialized(len: usize, allocator: Arc<dyn Allocator>) -> Result<Self> {
-        let buffer = Buffer::new(len.saturating_mul(size_of::<T>()), allocator)?;
-        Ok(Storage { buffer: Arc::new(buffer), offset: 0, len, element: PhantomData })
+        Ok(Self::over(Buffer::new(len.saturating_mul(size_of::<T>()), allocator)?, len))
+    }
+
+    pub(crate) fn over(buffer: Buffer, len: usize) -> Self {
+        Storage { buffer: Arc::new(buffer), offset: 0, len, element: PhantomData }
     }
 
     /// The number of elements.

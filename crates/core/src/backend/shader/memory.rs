@@ -51,6 +51,13 @@ impl Arena {
         Arena { ranges: RangeAllocator::new(MARGIN..bytes - MARGIN), high_water: 0 }
     }
 
+    /// Hands out nothing, and is never empty.
+    fn full() -> Arena {
+        let mut arena = Arena::new(2 * MARGIN + GRANULE);
+        arena.allocate(GRANULE);
+        arena
+    }
+
     pub fn allocate(&mut self, bytes: u64) -> Option<u64> {
         let range = self.ranges.allocate_range(bytes.checked_next_multiple_of(GRANULE)?).ok()?;
         self.high_water = self.high_water.max(range.end);
@@ -142,6 +149,28 @@ impl Memory {
         let start = Located { slice: Slice { buffer, offset: 0 }, gpu_address, room };
         self.chunks.insert(gpu_address.wrapping_add(DEVICE_TAG), Chunk { start, arena: Arena::new(room) });
         Ok(())
+    }
+
+    /// Gives host pages a device pointer, which shaders need not look up as they do the host's.
+    ///
+    /// # Safety
+    /// They are whole pages, valid until [`Memory::disown`].
+    pub unsafe fn adopt(&mut self, host: *mut u8, bytes: usize) -> Result<Option<u64>> {
+        if !self.has_gpu_addresses {
+            return Ok(None);
+        }
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.context.driver.wrap_host(host, bytes) }?.map(|buffer| {
+            let gpu_address = buffer.gpu_address();
+            let start = Located { slice: Slice { buffer, offset: 0 }, gpu_address, room: bytes as u64 };
+            let pointer = gpu_address.wrapping_add(DEVICE_TAG);
+            self.chunks.insert(pointer, Chunk { start, arena: Arena::full() });
+            pointer
+        }))
+    }
+
+    pub fn disown(&mut self, pointer: u64) {
+        self.chunks.remove(&pointer);
     }
 
     /// The memory can be handed out again at once, as the queue keeps its order.

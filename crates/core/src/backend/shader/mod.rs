@@ -172,6 +172,27 @@ impl Backend for Gpu {
         self.0.with_state(|state| state.remove_host_range(host as u64))
     }
 
+    unsafe fn adopt_pages(&self, host: *const u8, bytes: usize) -> Result<Option<u64>> {
+        // Vulkan imports only memory that it may write.
+        if !matches!(self.0.device, Device::Metal(_) | Device::MetalSim(_))
+            || !self.0.capabilities.unified_memory
+        {
+            return Ok(None);
+        }
+        let bytes = bytes.next_multiple_of(super::page_bytes());
+        // SAFETY: the caller keeps the pages valid.
+        self.0.if_healthy(|state| unsafe { state.memory.adopt(host.cast_mut(), bytes) })
+    }
+
+    fn disown_pages(&self, address: u64) {
+        // The only error of either is the sticky one.
+        let _ = self.0.wait(None);
+        let _ = self.0.with_state(|state| {
+            state.memory.disown(address);
+            Ok(())
+        });
+    }
+
     fn default_stream(&self) -> Arc<dyn raw::Stream> {
         self.0.default_stream.get_or_init(|| Arc::new(stream::Stream(self.0))).clone()
     }
