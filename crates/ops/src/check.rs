@@ -7,6 +7,8 @@ use crate::tensor::Axes;
 
 /// What most operations take. They compute in f32.
 pub const FLOATS: &[DType] = &[DType::F32, DType::F16, DType::BF16];
+/// What indices and positions can be.
+pub const INDICES: &[DType] = &[DType::I32, DType::I64, DType::U32];
 
 /// A tensor, and its name in the operation's documentation.
 pub type Named<'a> = (&'static str, &'a Tensor);
@@ -53,6 +55,13 @@ impl Check {
         self.typed((name, tensor), types)?;
         self.require(tensor.shape() == shape, name, TensorProblem::Shape, || {
             format!("must have the shape {shape:?}, but has {:?}", tensor.shape())
+        })
+    }
+
+    pub fn broadcast(self, (name, tensor): Named<'_>, shape: &[usize]) -> Result<Tensor> {
+        tensor.broadcast(shape).map_err(|_| {
+            let reason = format!("must broadcast to {shape:?}, but has the shape {:?}", tensor.shape());
+            Error::invalid_tensor(self.operation, name, TensorProblem::Shape, reason)
         })
     }
 

@@ -21,7 +21,11 @@ impl Line {
     }
 
     pub fn with_stride(tensor: &Tensor, stride: usize) -> Line {
-        Line { address: tensor.address as usize, dtype: tensor.dtype(), stride }
+        Line::at(tensor.address as usize, tensor.dtype(), stride)
+    }
+
+    pub fn at(address: usize, dtype: DType, stride: usize) -> Line {
+        Line { address, dtype, stride }
     }
 
     /// The parallel line that starts this many elements further on in memory.

@@ -3,11 +3,12 @@
 mod activation;
 pub mod cache;
 mod line;
+mod real;
 pub mod simd;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anywarp_core::{Device, Result, Stream, raw};
+use anywarp_core::{DType, Device, Result, Stream, raw};
 
 use self::simd::{Floats, with_floats};
 use crate::{Path, PathKind, Tensor};
@@ -15,6 +16,7 @@ use crate::{Path, PathKind, Tensor};
 pub use activation::Activate;
 pub use line::Line;
 pub use raw::{parallel, parallel_shares};
+pub use real::Lanes;
 
 pub fn serves(stream: &Stream) -> bool {
     matches!(stream.device(), Device::Cpu(_))
@@ -38,6 +40,22 @@ pub fn run(
         uses.filter_map(|(tensor, is_written)| Some((tensor.memory.as_ref()?, is_written))),
         |_| work(),
     )
+}
+
+/// An element of a tensor of [`INDICES`](crate::check::INDICES).
+///
+/// # Safety
+/// The tensor has an element at this offset, and is held by [`run`].
+#[inline]
+pub unsafe fn read_index(tensor: &Tensor, offset: usize) -> i64 {
+    // SAFETY: the type is the tensor's own.
+    unsafe {
+        match tensor.dtype() {
+            DType::I32 => (tensor.address as *const i32).add(offset).read().into(),
+            DType::U32 => (tensor.address as *const u32).add(offset).read().into(),
+            _ => (tensor.address as *const i64).add(offset).read(),
+        }
+    }
 }
 
 /// As [`parallel`], for a few large tasks. Where it can, a thread gets the task that it had in the last

@@ -72,7 +72,11 @@ impl KernelBuilder {
     }
 
     pub fn tensor(&self, name: &str, dtype: DType) -> Pointer<'_> {
-        Pointer { space: Space::Global, address: self.scalar(name, Type::I64), element: ir_type(dtype) }
+        self.pointer(name, ir_type(dtype))
+    }
+
+    pub fn pointer(&self, name: &str, element: Type) -> Pointer<'_> {
+        Pointer { space: Space::Global, address: self.scalar(name, Type::I64), element }
     }
 
     /// A new array in shared memory, aligned to 16 bytes.
@@ -142,6 +146,11 @@ impl<'b> Pointer<'b> {
 
     pub fn load(self) -> Expr<'b> {
         self.load_many(1)[0]
+    }
+
+    /// An integer of this type, as an `i64`.
+    pub fn load_index(self, dtype: DType) -> Expr<'b> {
+        if dtype.is_signed() { self.load().cast(Type::I64) } else { self.load().cast_u(Type::I64) }
     }
 
     /// 1, 2 or 4 elements, of 16 bytes at most, which must be aligned as a whole.

@@ -3,10 +3,11 @@
 mod builder;
 mod launch;
 mod reduce;
+pub mod runs;
 pub mod tune;
 pub mod words;
 
 pub use builder::{KernelBuilder, Pointer, divide, ir_type};
-pub use launch::{Argument, Kernel, features, launch, multiprocessors};
 #[cfg(unix)]
-pub use launch::{forget, with_cache};
+pub use launch::forget;
+pub use launch::{Argument, Kernel, features, launch, multiprocessors, with_cache};

@@ -4,8 +4,13 @@
 mod attention;
 mod attention_cpu;
 mod attention_reference;
+mod copy;
+mod elementwise;
+mod embedding;
 mod gemm;
 mod gemm_cpu;
 mod harness;
+mod optimizer;
 mod quant;
 mod quant_reference;
+mod rope;

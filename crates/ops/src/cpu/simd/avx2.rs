@@ -46,8 +46,12 @@ floats! {
         div = _mm256_div_ps(a, b);
         max = _mm256_max_ps(a, b);
         min = _mm256_min_ps(a, b);
+    } {
+        low_bits_as_exponent = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+        sqrt = _mm256_sqrt_ps(a);
+        swap_neighbours = _mm256_permute_ps::<0b10_11_00_01>(a);
     }
-    _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)))
+    if_at_most(.., then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LE_OQ>(a, b))
 }
 
 vector! {

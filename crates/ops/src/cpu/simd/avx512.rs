@@ -53,8 +53,12 @@ floats! {
         div = _mm512_div_ps(a, b);
         max = _mm512_max_ps(a, b);
         min = _mm512_min_ps(a, b);
+    } {
+        low_bits_as_exponent = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
+        sqrt = _mm512_sqrt_ps(a);
+        swap_neighbours = _mm512_permute_ps::<0b10_11_00_01>(a);
     }
-    _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)))
+    if_at_most(.., then, otherwise) = _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LE_OQ>(a, b), otherwise, then)
 }
 
 vector! {

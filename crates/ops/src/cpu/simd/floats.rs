@@ -6,7 +6,8 @@ use super::{Convert, Vector};
 
 /// Implements [`Floats`] from an expression for each required method.
 macro_rules! floats {
-    ($name:ident, $isa:literal, |$a:ident, $b:ident| { $($method:ident = $result:expr;)* } $power:expr) => {
+    ($name:ident, $isa:literal, |$a:ident, $b:ident| { $($method:ident = $result:expr;)* }
+        { $($unary:ident = $unary_result:expr;)* } if_at_most(.., $then:ident, $otherwise:ident) = $chosen:expr) => {
         #[allow(unused_unsafe)]
         impl $crate::cpu::simd::Floats for $name {
             const ISA: &'static str = $isa;
@@ -18,11 +19,18 @@ macro_rules! floats {
                 Self(unsafe { $result })
             })*
 
-            #[inline(always)]
-            fn low_bits_as_exponent(self) -> Self {
+            $(#[inline(always)]
+            fn $unary(self) -> Self {
                 let $a = self.0;
                 // SAFETY: as above.
-                Self(unsafe { $power })
+                Self(unsafe { $unary_result })
+            })*
+
+            #[inline(always)]
+            fn if_at_most(self, bound: Self, then: Self, otherwise: Self) -> Self {
+                let ($a, $b, $then, $otherwise) = (self.0, bound.0, then.0, otherwise.0);
+                // SAFETY: as above.
+                Self(unsafe { $chosen })
             }
         }
     };
@@ -71,6 +79,14 @@ pub trait Floats: Vector<Lane = f32> + Convert<f32> + Convert<f16> + Convert<bf1
 
     /// As [`Floats::max`].
     fn min(self, other: Self) -> Self;
+
+    fn sqrt(self) -> Self;
+
+    /// Lanes 0 and 1 change places, and so do 2 and 3, and so on.
+    fn swap_neighbours(self) -> Self;
+
+    /// `if self <= bound { then } else { otherwise }` in each lane.
+    fn if_at_most(self, bound: Self, then: Self, otherwise: Self) -> Self;
 
     /// Shifts each lane's bits up by 23.
     fn low_bits_as_exponent(self) -> Self;

@@ -22,8 +22,12 @@ floats! {
         div = vdivq_f32(a, b);
         max = vmaxq_f32(a, b);
         min = vminq_f32(a, b);
+    } {
+        low_bits_as_exponent = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
+        sqrt = vsqrtq_f32(a);
+        swap_neighbours = vrev64q_f32(a);
     }
-    vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)))
+    if_at_most(.., then, otherwise) = vbslq_f32(vcleq_f32(a, b), then, otherwise)
 }
 
 vector! {

@@ -30,6 +30,10 @@ floats! {
         div = from_fn(|lane| a[lane] / b[lane]);
         max = from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] });
         min = from_fn(|lane| if a[lane] < b[lane] { a[lane] } else { b[lane] });
+    } {
+        low_bits_as_exponent = a.map(|lane| f32::from_bits(lane.to_bits() << 23));
+        sqrt = a.map(f32::sqrt);
+        swap_neighbours = from_fn(|lane| a[lane ^ 1]);
     }
-    a.map(|lane| f32::from_bits(lane.to_bits() << 23))
+    if_at_most(.., then, otherwise) = from_fn(|lane| if a[lane] <= b[lane] { then[lane] } else { otherwise[lane] })
 }

@@ -142,7 +142,8 @@ impl<'b> Output<'b> {
             values.iter_mut().zip(held).for_each(|(value, held)| *value = *value + held * self.beta);
         }
         values.iter_mut().zip(bias).for_each(|(value, &bias)| *value = *value + bias);
-        let finish = |value| self.epilogue.activation.map_or(value, |it| it.apply(value)).cast(element);
+        let finish =
+            |value| self.epilogue.activation.map_or(value, |it| it.apply::<Expr>(value)).cast(element);
         match values.into_iter().map(finish).collect::<Vec<_>>()[..] {
             [value] => address.store(value),
             ref values => words.store_many(&pack(values)),
