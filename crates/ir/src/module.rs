@@ -86,4 +86,12 @@ pub struct KernelParam {
     pub name: String,
     pub offset: u32,
     pub size: u32,
+    /// It is a pointer, and nothing writes what is read through it while the kernel runs.
+    pub is_unchanging: bool,
+}
+
+impl KernelParam {
+    pub fn new(name: impl Into<String>, offset: u32, size: u32) -> KernelParam {
+        KernelParam { name: name.into(), offset, size, is_unchanging: false }
+    }
 }

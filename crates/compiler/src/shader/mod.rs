@@ -136,6 +136,12 @@ impl Shader {
         self.interface.arrays[array.index()]
     }
 
+    /// Whether nothing writes the array's memory during a launch, so that no barrier need order its reads.
+    pub fn is_unchanging(&self, array: GlobalId) -> bool {
+        let mut params = self.kernel().kernel.iter().flat_map(|kernel| &kernel.params);
+        params.any(|param| param.is_unchanging && self.origin(array) == Origin::Pointer { at: param.offset })
+    }
+
     /// `size` is zero for device memory, whose size is not known.
     pub fn add_array(&mut self, name: &str, origin: Origin, size: u64, align: u32) -> GlobalId {
         let space = match origin {

@@ -23,7 +23,7 @@ fn operations() -> Vec<(Op, usize)> {
 }
 
 fn kernel(name: String, op: Op, count: usize, from: Type, to: Type) -> Function {
-    let params = vec![KernelParam { name: "rows".into(), offset: 0, size: 8 }];
+    let params = vec![KernelParam::new("rows", 0, 8)];
     let b =
         Builder::new(Function { kernel: Some(Kernel { params, max_threads: None }), ..Function::new(name) });
     let rows = b.load(Space::Param, b.int(Type::I64, 0), Type::I64);

@@ -158,8 +158,7 @@ impl<'b> Generator<'b> {
 }
 
 fn random_module(seed: u64) -> Module {
-    let params =
-        (0..BUFFERS as u32).map(|it| KernelParam { name: format!("p{it}"), offset: 8 * it, size: 8 });
+    let params = (0..BUFFERS as u32).map(|it| KernelParam::new(format!("p{it}"), 8 * it, 8));
     let mut function = Function::new("juggle");
     function.kernel = Some(Kernel { params: params.collect(), max_threads: None });
     function.reserve_frame(BYTES as u32 + 8, 32);

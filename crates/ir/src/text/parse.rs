@@ -162,7 +162,8 @@ impl Parser<'_> {
             let params = self.parenthesized(|this| {
                 let name = this.tokens.name()?;
                 this.tokens.expect(':')?;
-                Ok(KernelParam { name, offset: this.tokens.number()?, size: this.tokens.number()? })
+                let (offset, size) = (this.tokens.number()?, this.tokens.number()?);
+                Ok(KernelParam { name, offset, size, is_unchanging: this.tokens.eat_word("unchanging") })
             })?;
             self.local.function.kernel =
                 Some(Kernel { params, max_threads: self.tokens.setting("max_threads")? });

@@ -111,8 +111,10 @@ impl<'a> Printer<'a> {
     fn function(mut self, f: &mut Formatter, name: &str) -> fmt::Result {
         let function = self.function;
         if let Some(kernel) = &function.kernel {
-            let params =
-                kernel.params.iter().map(|it| format!("{}: {} {}", word(&it.name), it.offset, it.size));
+            let params = kernel.params.iter().map(|it| {
+                let promise = if it.is_unchanging { " unchanging" } else { "" };
+                format!("{}: {} {}{promise}", word(&it.name), it.offset, it.size)
+            });
             write!(f, "kernel {name}({})", list(params))?;
             if let Some(count) = kernel.max_threads {
                 write!(f, " max_threads {count}")?;

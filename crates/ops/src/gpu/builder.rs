@@ -52,8 +52,11 @@ impl KernelBuilder {
         }
     }
 
-    /// The module, and the dynamic shared memory that a launch needs.
-    pub(super) fn finish(self, threads: u32) -> (Module, usize) {
+    /// The module, and the dynamic shared memory that a launch needs. `unchanging` has a bit for each parameter.
+    pub(super) fn finish(self, threads: u32, unchanging: u128) -> (Module, usize) {
+        for (index, param) in (0..u128::BITS).zip(self.params.borrow_mut().iter_mut()) {
+            param.is_unchanging = unchanging >> index & 1 == 1;
+        }
         let mut function = self.builder.finish(&[]);
         function.kernel = Some(anywarp_ir::Kernel { params: self.params.take(), max_threads: Some(threads) });
         let (name, init, relocations) = ("workspace".to_owned(), Vec::new(), Vec::new());
@@ -67,7 +70,7 @@ impl KernelBuilder {
     pub fn scalar(&self, name: &str, ty: Type) -> Expr<'_> {
         let (mut params, size) = (self.params.borrow_mut(), ty.bytes());
         let offset = params.last().map_or(0, |last| last.offset + last.size).next_multiple_of(size);
-        params.push(KernelParam { name: name.to_owned(), offset, size });
+        params.push(KernelParam::new(name, offset, size));
         self.load(Space::Param, self.int(Type::I64, offset.into()), ty)
     }
 

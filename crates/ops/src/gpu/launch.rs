@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anywarp_core::raw::{self, KernelFeatures};
@@ -82,20 +83,38 @@ fn load(module: Module, device: Device) -> Result<Arc<dyn raw::Module>> {
     raw::open(device)?.load_ir(module)
 }
 
-fn built<K: Kernel>(kernel: &K, device: Device) -> Result<Built> {
-    if let Some(built) = with_cache::<K, Built, _>(device, |cache| cache.get(kernel).cloned()) {
+/// A bit for each argument that is read, and lies apart from all that are written. Barriers that need not
+/// wait for those reads are much faster.
+fn unchanging(arguments: &[Argument<'_>]) -> u128 {
+    let bytes = |tensor: &Tensor| {
+        tensor.address..tensor.address + (tensor.span().max(1) * tensor.dtype().size()) as u64
+    };
+    let written = arguments.iter().filter_map(|argument| match argument {
+        Argument::Write(tensor) => Some(bytes(tensor)),
+        _ => None,
+    });
+    let written: SmallVec<[_; 4]> = written.collect();
+    let is_apart = |read: Range<u64>| written.iter().all(|it| it.end <= read.start || read.end <= it.start);
+    (0..u128::BITS).zip(arguments).fold(0, |bits, (index, argument)| {
+        bits | u128::from(matches!(argument, Argument::Read(tensor) if is_apart(bytes(tensor)))) << index
+    })
+}
+
+fn built<K: Kernel>(kernel: &K, unchanging: u128, device: Device) -> Result<Built> {
+    let key = (kernel.clone(), unchanging);
+    if let Some(built) = with_cache::<(K, u128), Built, _>(device, |cache| cache.get(&key).cloned()) {
         return Ok(built);
     }
     let builder = KernelBuilder::new(K::NAME);
     kernel.build(&builder);
-    let (module, shared_bytes) = builder.finish(kernel.threads());
+    let (module, shared_bytes) = builder.finish(kernel.threads(), unchanging);
     debug_assert_eq!(anywarp_ir::verify(&module).map_err(|error| error.to_string()), Ok(()));
     let function = load(module, device)?.function(K::NAME)?;
     if shared_bytes > function.max_dynamic_shared_bytes() {
         function.set_max_dynamic_shared_bytes(shared_bytes)?;
     }
     let built = Built { function, shared_bytes };
-    with_cache(device, |cache| cache.insert(kernel.clone(), built.clone()));
+    with_cache(device, |cache| cache.insert(key, built.clone()));
     Ok(built)
 }
 
@@ -126,7 +145,7 @@ pub fn launch<K: Kernel>(
         packed.resize(packed.len().next_multiple_of(size), 0);
         packed.extend_from_slice(&bits.to_le_bytes()[..size]);
     }
-    let Built { function, shared_bytes } = built(kernel, stream.device())?;
+    let Built { function, shared_bytes } = built(kernel, unchanging(arguments), stream.device())?;
     debug_assert_eq!(packed.len(), function.info().param_bytes(), "the arguments of {}", K::NAME);
     let grid = [narrow(grid[0])? as u32, narrow(grid[1])? as u32, narrow(grid[2])? as u32];
     let mut config = LaunchConfig::new(grid, kernel.threads());

@@ -27,6 +27,7 @@ pub fn order_device_memory(source: &Source) -> Vec<bool> {
             (Op::Call(callee), _) if !source.pure.contains(&callee) => {
                 return vec![true; walk.insts.len()];
             }
+            (Op::Read(access), _) if source.shader.is_unchanging(access.array) => continue,
             (_, Some(it)) if it.is_pointer() && source.arrays.may_overlap => None,
             (_, Some(it)) if it.origin.is_device_memory() => array,
             (op, None) if uses_gpu_address(op) => None,

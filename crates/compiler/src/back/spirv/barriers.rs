@@ -65,7 +65,7 @@ impl Walk<'_> {
         // The runtime buffer's users bring their own fences.
         let counts = |array| {
             let origin = self.shader.origin(array);
-            origin.is_device_memory() && origin != Origin::Runtime
+            origin.is_device_memory() && origin != Origin::Runtime && !self.shader.is_unchanging(array)
         };
         let is_write = match inst.op {
             Op::Load(access) if access.space != Space::Param => access.volatile,

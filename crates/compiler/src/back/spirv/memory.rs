@@ -33,6 +33,14 @@ impl Emitter<'_> {
         let place = self.place(inst, shape)?;
         let ty = self.w.vector(shape.ty, shape.count);
         match inst.op {
+            Read(access)
+                if self.shader.is_unchanging(access.array)
+                    && place.class == StorageClass::PhysicalStorageBuffer =>
+            {
+                let value =
+                    self.emit(Op::Load, ty, &[place.pointer, MemoryAccess::ALIGNED.bits(), shape.bytes()]);
+                self.set_parts(&inst.results, value);
+            }
             Load(ir::Access { volatile, .. }) | Read(ir::ArrayAccess { volatile, .. }) => {
                 let operands = self.access_operands(place, volatile, MemoryAccess::MAKE_POINTER_VISIBLE);
                 let stored = self.w.vector(place.shape.ty, place.shape.count);

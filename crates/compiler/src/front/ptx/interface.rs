@@ -52,7 +52,7 @@ pub(super) fn kernel(function: &syntax::Function) -> Option<Kernel> {
     let params = function.signature.params.iter().map(|param| {
         let (offset, size) = (end.next_multiple_of(param.align), param.size as u32);
         end = offset + size;
-        KernelParam { name: param.name.to_owned(), offset, size }
+        KernelParam::new(param.name, offset, size)
     });
     function.is_kernel.then(|| Kernel { params: params.collect(), max_threads: function.max_threads })
 }

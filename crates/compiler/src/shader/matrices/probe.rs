@@ -35,7 +35,7 @@ fn encode(tile: Tile, role: Role, element: impl Fn((usize, usize)) -> i64) -> Ve
 impl TileProbe {
     pub fn new(tiles: &[Tile]) -> TileProbe {
         const VALUE_BYTES: i64 = 4 * 32;
-        let params = vec![KernelParam { name: "data".into(), offset: 0, size: 8 }];
+        let params = vec![KernelParam::new("data", 0, 8)];
         let kernel = Some(Kernel { params, max_threads: None });
         let b = Builder::new(Function { kernel, ..Function::new("anywarp_tile_probe") });
         let own = b.load(Space::Param, b.int(Type::I64, 0), Type::I64)

@@ -53,8 +53,7 @@ fn kernel(kernel: &manifest::Kernel, manifest: &Manifest, source: &str) -> Resul
         arrays.resize(arrays.len().max(array.id as usize + 1), Origin::Unused);
         arrays[array.id as usize] = array.origin;
     }
-    let param =
-        |it: &manifest::Parameter| KernelParam { name: it.name.clone(), offset: it.offset, size: it.size };
+    let param = |it: &manifest::Parameter| KernelParam::new(&it.name, it.offset, it.size);
     let mut function = Function::new(kernel.symbol.clone());
     let params = kernel.parameters.iter().map(param).collect();
     function.kernel = Some(Kernel { params, max_threads: Some(kernel.max_threads) });
