@@ -316,3 +316,19 @@ fn bad_input_is_refused() {
         }
     });
 }
+
+/// A tile whose layout fails its trial is left out without a word, and only speed would show it.
+#[test]
+fn nvidia_multiplies_every_narrow_type_on_matrix_units() {
+    on_each_device(|case| {
+        let facts = case.device().capabilities().unwrap();
+        if !facts.name.contains("NVIDIA") {
+            return println!("skipped: not an NVIDIA GPU");
+        }
+        for (dtype, sums) in [(F16, F16), (BF16, BF16), (I8, I32)] {
+            let (a, c) = (case.random(dtype, &[64, 64], Dense), case.poisoned(sums, &[64, 64], Dense));
+            let path = Gemm::new().run(&case.stream, &a.tensor, &a.tensor, &c.tensor).unwrap().to_string();
+            assert_eq!(path.contains("matrix units"), facts.matrix_types.contains(&dtype), "{dtype}: {path}");
+        }
+    });
+}

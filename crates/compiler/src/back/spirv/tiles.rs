@@ -8,6 +8,14 @@ use spirv::{Capability, CooperativeMatrixOperands, CooperativeMatrixUse, FPEncod
 use super::emitter::Emitter;
 use super::writer::Id;
 
+/// NVIDIA's driver numbers all of a lane's elements in one line before those in its other line. The IR,
+/// like PTX, does that for B alone.
+fn in_driver_order<T: Copy>(tile: Tile, role: Role, values: &[T]) -> Vec<T> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_by_key(|&value| tile.position(role, 0, value * tile.per_value(role)));
+    order.into_iter().map(|value| values[value]).collect()
+}
+
 impl Emitter<'_> {
     pub fn multiply_tiles(&mut self, tile: Tile, inst: &Inst) {
         self.w.require_extension("SPV_KHR_cooperative_matrix", Capability::CooperativeMatrixKHR);
@@ -24,7 +32,7 @@ impl Emitter<'_> {
         }
         let (element, ty) = self.matrix_types(tile, Role::Accumulator);
         let product = self.emit(Op::CooperativeMatrixMulAddKHR, ty, &operands);
-        for (index, &result) in (0..).zip(&inst.results) {
+        for (index, result) in (0..).zip(in_driver_order(tile, Role::Accumulator, &inst.results)) {
             let (sum, wanted) =
                 (self.emit(Op::CompositeExtract, element, &[product, index]), self.type_id(result));
             let sum = if element == wanted { sum } else { self.emit(Op::Bitcast, wanted, &[sum]) };
@@ -35,7 +43,7 @@ impl Emitter<'_> {
     fn matrix(&mut self, tile: Tile, role: Role, values: &[Id]) -> Id {
         let ((element, ty), count) = (self.matrix_types(tile, role), tile.per_value(role) as u32);
         let mut elements = Vec::new();
-        for &value in values {
+        for value in in_driver_order(tile, role, values) {
             if count > 1 {
                 let vector = self.w.declare_type(Op::TypeVector, &[element, count]);
                 let vector = self.emit(Op::Bitcast, vector, &[value]);
