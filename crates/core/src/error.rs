@@ -110,6 +110,13 @@ impl Error {
     ) -> Error {
         Error::InvalidTensor { operation, argument, problem, reason }
     }
+
+    /// Of a vendor's library, whose statuses are not its driver's.
+    #[doc(hidden)]
+    pub fn library_failure(device: Device, message: String) -> Error {
+        const CUDA_ERROR_UNKNOWN: i32 = 999;
+        Error::Driver { device, code: CUDA_ERROR_UNKNOWN, message }
+    }
 }
 
 /// The ways in which a tensor can be wrong for an operation.

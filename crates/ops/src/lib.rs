@@ -31,6 +31,7 @@ mod rope;
 mod rows;
 mod softmax;
 mod tensor;
+mod vendor;
 
 pub use activation::Activation;
 pub use attention::Attention;
@@ -47,3 +48,4 @@ pub use reduction::Reduction;
 pub use rope::{Rope, RopeLayout};
 pub use softmax::{softmax, softmax_backward};
 pub use tensor::Tensor;
+pub use vendor::Provider;

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
+/// Its symbols stay out of the process's global ones.
 pub struct Library(NonNull<c_void>);
 
 // SAFETY: the dynamic loader's handles may be used from any thread.
@@ -26,6 +27,7 @@ impl Library {
         })
     }
 
+    /// Looks in this library and those that it needs, and in no other.
     pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
         let name = CString::new(name).ok()?;
         // SAFETY: the handle is open and the name is a C string.

@@ -8,7 +8,7 @@ mod exit;
 mod kernel_fault;
 pub mod launch_check;
 #[cfg(unix)]
-mod library;
+pub mod library;
 mod linear_texture;
 #[cfg(unix)]
 pub mod metal;

@@ -14,6 +14,7 @@ mod library;
 mod memory;
 mod module;
 mod pages;
+mod product;
 mod stream;
 mod texture;
 
@@ -25,14 +26,16 @@ pub use library::{Held, KernelFeatures, parallel, parallel_shares, submit, wrap_
 pub use memory::{Allocation, Extent, Fill, MemoryKind, Place, Region};
 pub use module::{Binding, Function, FunctionInfo, Module, ModuleSource, Param, Variable};
 pub use pages::share_pages;
+pub use product::{Product, StoredMatrix};
 pub use stream::{Callback, Event, Stream, StreamOptions};
 pub use texture::{
     AddressMode, Array, ArrayShape, ChannelKind, Filter, Sampler, TexelFormat, Texture, TextureSource,
 };
 
-#[cfg(unix)]
-pub use crate::backend::cpu_isa;
 pub use crate::backend::{check_launch, open};
+#[cfg(unix)]
+pub use crate::backend::{cpu_isa, library::Library};
+pub use crate::environment::text_setting;
 use crate::{Capabilities, Device, Error, MemoryInfo, Result};
 
 /// A per-device setting, in bytes.
@@ -162,6 +165,10 @@ pub trait Backend: Send + Sync {
 
 pub(crate) fn translation_needs_metal() -> Error {
     Error::Unsupported("a .metal file runs only on the devices metal and metal-sim".into())
+}
+
+pub(crate) fn multiplying_needs_metal() -> Error {
+    Error::Unsupported("only the metal device has Metal Performance Shaders".into())
 }
 
 /// A back end's own type behind one of the traits here.

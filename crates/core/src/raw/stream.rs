@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use super::{Extent, Fill, Function, Place, Region};
-use crate::{LaunchConfig, Result};
+use super::{Extent, Fill, Function, Place, Product, Region};
+use crate::{Error, LaunchConfig, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StreamOptions {
@@ -50,6 +50,19 @@ pub trait Stream: Any + Send + Sync {
     /// # Safety
     /// The kernel can do anything with the addresses that it is given.
     unsafe fn launch(&self, function: &dyn Function, config: &LaunchConfig, params: &[u8]) -> Result<()>;
+
+    /// For NVIDIA's libraries: makes the device's context current on this thread, and gives the `CUstream`.
+    fn enter_cuda(&self) -> Result<usize> {
+        Err(Error::Unsupported("only the cuda device has NVIDIA's streams".into()))
+    }
+
+    /// Queues a product by Metal Performance Shaders, or gives [`Error::Unsupported`].
+    ///
+    /// # Safety
+    /// The matrices are valid until it has run.
+    unsafe fn multiply(&self, _product: &Product) -> Result<()> {
+        Err(super::multiplying_needs_metal())
+    }
 
     /// Later work waits until `callback` has returned.
     fn call(&self, callback: Callback) -> Result<()>;

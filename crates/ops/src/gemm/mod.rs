@@ -8,7 +8,7 @@ use anywarp_core::{DType, Result, Stream, TensorProblem};
 
 pub(crate) use self::problem::Problem;
 use crate::check::{Check, Named};
-use crate::{Activation, Path, Tensor};
+use crate::{Activation, Path, Provider, Tensor, vendor};
 
 /// `c = activation(alpha * a·b + beta * c + bias)`
 ///
@@ -41,6 +41,7 @@ pub struct Gemm {
     beta: f64,
     bias: Option<Tensor>,
     activation: Option<Activation>,
+    provider: Provider,
     tiling: Option<usize>,
 }
 
@@ -53,7 +54,14 @@ impl Default for Gemm {
 impl Gemm {
     /// `c = a·b`
     pub fn new() -> Gemm {
-        Gemm { alpha: 1.0, beta: 0.0, bias: None, activation: None, tiling: None }
+        Gemm {
+            alpha: 1.0,
+            beta: 0.0,
+            bias: None,
+            activation: None,
+            provider: Provider::Automatic,
+            tiling: None,
+        }
     }
 
     /// Scales the product. At 0, `a` and `b` are not read. For i8 it must be a whole number.
@@ -77,6 +85,12 @@ impl Gemm {
         Gemm { activation: Some(activation), ..self }
     }
 
+    /// Chooses whose code multiplies. A vendor's takes no bias and no activation, and needs a stride of 1
+    /// in each matrix.
+    pub fn provider(self, provider: Provider) -> Gemm {
+        Gemm { provider, ..self }
+    }
+
     /// For tests and benchmarks: a GPU uses this one of its tilings, counted round, and tunes nothing.
     #[doc(hidden)]
     pub fn tiling(self, index: usize) -> Gemm {
@@ -88,12 +102,14 @@ impl Gemm {
     /// On a GPU, the first large problem of its kind waits while a few kernels are timed.
     pub fn run(&self, stream: &Stream, a: &Tensor, b: &Tensor, c: &Tensor) -> Result<Path> {
         let whole = self.checked(Check::new("gemm", stream), a, b, c)?;
+        let provider = if self.tiling.is_some() { Provider::Ours } else { self.provider };
         let mut path = Path::EMPTY;
         if !c.is_empty() {
             for problem in whole.with_one_batch_axis() {
-                path = match crate::cpu::serves(stream) {
-                    true => cpu::run(stream, &problem)?,
-                    false => gpu::run(stream, &problem, self.tiling)?,
+                path = match vendor::gemm(stream, &problem, provider)? {
+                    Some(path) => path,
+                    None if crate::cpu::serves(stream) => cpu::run(stream, &problem)?,
+                    None => gpu::run(stream, &problem, self.tiling)?,
                 };
             }
         }

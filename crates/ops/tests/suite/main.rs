@@ -14,3 +14,4 @@ mod optimizer;
 mod quant;
 mod quant_reference;
 mod rope;
+mod vendor;

@@ -133,6 +133,11 @@ impl raw::Stream for Stream {
         unsafe { downcast::<Function>(function)?.launch(self.context, self.handle, config, params) }
     }
 
+    fn enter_cuda(&self) -> Result<usize> {
+        self.context.fault.check()?;
+        self.context.enter().map(|_| self.handle.0)
+    }
+
     fn call(&self, callback: Callback) -> Result<()> {
         unsafe extern "C" fn run(callback: *mut c_void) {
             // SAFETY: the driver passes the box below, once.

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::raw::Product;
+
 /// Indices of `[[buffer(n)]]`, and of `[[threadgroup(n)]]`.
 pub const SLOTS: u32 = 31;
 /// The most that `setBytes` takes.
@@ -116,6 +118,8 @@ pub enum Encoder<'a, A: Api> {
     Compute(Vec<ComputeCall<'a, A>>),
     /// `blitCommandEncoder`
     Blit(Vec<BlitCopy<'a, A>>),
+    /// `MPSMatrixMultiplication`, which makes its own encoder. Each matrix has a buffer and an offset.
+    Product(&'a Product, [(&'a A::Buffer, u64); 3]),
 }
 
 pub enum ComputeCall<'a, A: Api> {
@@ -169,6 +173,9 @@ pub trait Api: Sized + Send + Sync + 'static {
         library: &Self::Library,
         name: &str,
     ) -> Result<NewPipeline<Self::Pipeline>, Failure>;
+
+    /// Loads Metal Performance Shaders, and asks `MPSSupportsMTLDevice`. Gives the reason if that fails.
+    fn load_performance_shaders(&self) -> Result<(), String>;
 
     /// `commandBuffer`, which retains what it uses; the encoders in turn; and `commit`.
     fn commit(&self, encoders: &[Encoder<'_, Self>]) -> Result<Self::CommandBuffer, Failure>;

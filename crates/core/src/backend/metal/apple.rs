@@ -1,4 +1,4 @@
-//! Passes each call on to Apple's Metal framework. This is the only file that cannot run on Linux.
+//! Passes each call on to Apple's Metal framework. Only this file and `mps` cannot run on Linux.
 //!
 //! Each call that makes Objective-C objects has an autorelease pool, as the caller's thread may have none.
 
@@ -164,6 +164,10 @@ impl Api for Apple {
         })
     }
 
+    fn load_performance_shaders(&self) -> Result<(), String> {
+        autoreleasepool(|_| super::mps::load(&self.device))
+    }
+
     fn commit(&self, encoders: &[Encoder<'_, Self>]) -> Result<Committed, Failure> {
         autoreleasepool(|_| {
             let queue =
@@ -184,6 +188,12 @@ impl Api for Apple {
                             commands.blitCommandEncoder().ok_or_else(|| gave_nil("blitCommandEncoder"))?;
                         copies.iter().for_each(|copy| encode_copy(&encoder, copy));
                         encoder.endEncoding();
+                    }
+                    Encoder::Product(product, buffers) => {
+                        let buffers = buffers.map(|(buffer, offset)| (&**buffer.0, offset));
+                        // SAFETY: the portable code has loaded the framework, and bounded the matrices.
+                        unsafe { super::mps::encode(&self.device, &commands, product, buffers) }
+                            .ok_or_else(|| gave_nil("MPSMatrixMultiplication"))?;
                     }
                 }
             }

@@ -11,7 +11,7 @@ use super::code::{self, Header};
 use super::submission::{Committed, Submission};
 use super::{command_error, compile_error, encode, probe, translation};
 use crate::backend::shader::driver::{self, Command, Driver, Limits, Placement, Slice, Translation};
-use crate::raw::downcast;
+use crate::raw::{Product, downcast};
 use crate::sync::lock;
 use crate::{Capabilities, DType, Device, Dim3, Error, Result};
 
@@ -61,6 +61,8 @@ pub struct Pipeline<A: Api> {
 }
 
 impl<A: Api> driver::Pipeline for Pipeline<A> {}
+
+impl driver::Pipeline for Product {}
 
 pub struct Metal<A: Api> {
     pub(super) api: Arc<A>,
@@ -259,6 +261,12 @@ impl<A: Api> Driver for Metal<A> {
             return Err(refuse(format!("Metal gave it SIMD groups of {} threads, not 32", made.simd_width)));
         }
         Ok(Arc::new(Pipeline::<A> { raw: made.pipeline, kernel, block, spare_threadgroup_bytes }))
+    }
+
+    fn multiplier(&self, product: &Product) -> Result<Arc<dyn driver::Pipeline>> {
+        let absent = |why| Error::Unsupported(format!("Metal Performance Shaders cannot be used: {why}"));
+        self.api.load_performance_shaders().map_err(absent)?;
+        Ok(Arc::new(*product))
     }
 
     fn submit(

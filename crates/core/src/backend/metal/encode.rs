@@ -12,7 +12,7 @@ use super::api::{
 };
 use super::driver::{Buffer, Metal, Pipeline};
 use crate::backend::shader::driver::{self, Buffer as _, Command, Dispatch, Slice};
-use crate::raw::downcast;
+use crate::raw::{Product, downcast};
 use crate::{Error, Result};
 
 /// Metal aborts the process on an index out of range.
@@ -26,6 +26,11 @@ pub fn check_slots(kernel: &manifest::Kernel) -> std::result::Result<(), String>
 
 fn pipeline_of<A: Api>(dispatch: &Dispatch) -> Result<&Pipeline<A>> {
     downcast(&*dispatch.pipeline as &dyn Any)
+}
+
+fn product_of(command: &Command) -> Option<(&Product, &Dispatch)> {
+    let Command::Dispatch(dispatch) = command else { return None };
+    Some(((&*dispatch.pipeline as &dyn Any).downcast_ref()?, dispatch))
 }
 
 fn refuse(kernel: &manifest::Kernel, reason: String) -> Error {
@@ -45,7 +50,7 @@ fn launch_bytes<'a>(
 /// Buffers for the arguments that are too long for `setBytes`, in the order of their use.
 pub fn spill<A: Api>(metal: &Metal<A>, commands: &[Command]) -> Result<Vec<Arc<Buffer<A>>>> {
     let mut spilled = Vec::new();
-    for command in commands {
+    for command in commands.iter().filter(|command| product_of(command).is_none()) {
         let Command::Dispatch(dispatch) = command else { continue };
         let kernel = &pipeline_of::<A>(dispatch)?.kernel;
         for slot in &kernel.buffers {
@@ -77,7 +82,7 @@ pub fn encoders<'a, A: Api>(
     };
     let is_dispatch = |command: &Command| matches!(command, Command::Dispatch(_));
     let mut spilled = spilled.iter();
-    let encode = |run: &'a [Command]| {
+    let mut encode = |run: &'a [Command]| {
         if !is_dispatch(&run[0]) {
             return blit(run, baton);
         }
@@ -92,7 +97,33 @@ pub fn encoders<'a, A: Api>(
         }
         Ok(compute.end())
     };
-    commands.chunk_by(|a, b| is_dispatch(a) == is_dispatch(b)).map(encode).collect()
+    let mut encoders = Vec::new();
+    let is_shareable = |command: &Command| product_of(command).is_none();
+    for run in
+        commands.chunk_by(|a, b| is_dispatch(a) == is_dispatch(b) && is_shareable(a) && is_shareable(b))
+    {
+        match product_of(&run[0]) {
+            Some((product, dispatch)) => encoders.extend(multiplication(product, dispatch, baton)?),
+            None => encoders.push(encode(run)?),
+        }
+    }
+    Ok(encoders)
+}
+
+/// The library's encoder does not take the baton, so a copy from its result passes that on.
+fn multiplication<'a, A: Api>(
+    product: &'a Product,
+    dispatch: &'a Dispatch,
+    baton: &'a Buffer<A>,
+) -> Result<[Encoder<'a, A>; 2]> {
+    let place = |index: usize| -> Result<_> {
+        let slice = dispatch.arrays[index].as_ref().expect("a product has three arrays");
+        Ok((&Buffer::<A>::of(&*slice.buffer)?.raw, slice.offset))
+    };
+    let [a, b, c] = [0, 1, 2].map(place);
+    let buffers @ [_, _, (from, _)] = [a?, b?, c?];
+    let copy = BlitCopy { from, from_offset: 0, to: &baton.raw, to_offset: 4, bytes: 4 };
+    Ok([Encoder::Product(product, buffers), Encoder::Blit(vec![copy])])
 }
 
 fn blit<'a, A: Api>(run: &'a [Command], baton: &'a Buffer<A>) -> Result<Encoder<'a, A>> {

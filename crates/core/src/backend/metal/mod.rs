@@ -6,6 +6,8 @@ mod apple;
 mod code;
 mod driver;
 mod encode;
+#[cfg(target_os = "macos")]
+mod mps;
 mod probe;
 pub mod sim;
 mod submission;

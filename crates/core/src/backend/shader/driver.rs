@@ -160,6 +160,11 @@ pub trait Driver: Send + Sync + 'static {
         specialization: &Specialization,
     ) -> Result<Arc<dyn Pipeline>>;
 
+    /// What has the API's own library make the product, in a dispatch whose arrays are its matrices.
+    fn multiplier(&self, _product: &crate::raw::Product) -> Result<Arc<dyn Pipeline>> {
+        Err(crate::raw::multiplying_needs_metal())
+    }
+
     /// Called by one thread at a time. `reachable` is what the dispatches can use by GPU address,
     /// besides their arrays. The commands and buffers are kept until the submission is done.
     fn submit(&self, commands: &[Command], reachable: &[Arc<dyn Buffer>]) -> Result<Box<dyn Submission>>;

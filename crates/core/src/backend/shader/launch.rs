@@ -12,7 +12,7 @@ use super::kernel::Kernel;
 use super::memory::Located;
 use super::state::State;
 use crate::names::demangle;
-use crate::raw::Limit;
+use crate::raw::{Limit, Product, StoredMatrix};
 use crate::{Error, LaunchConfig, Result};
 
 /// Bounds the device memory that stands in for shared memory. Larger grids take turns in it.
@@ -85,6 +85,30 @@ impl State {
         if let Some(runtime) = &mut self.runtime {
             runtime.is_in_use |= interface.arrays.contains(&Origin::Runtime);
         }
+        Ok(())
+    }
+
+    pub fn multiply(&mut self, product: &Product) -> Result<()> {
+        let pipeline = self.context.driver.multiplier(product)?;
+        // The library wants room for the padding of the last row too.
+        let slice = |matrix: &StoredMatrix| {
+            let place =
+                self.locate(matrix.address).filter(|it| it.room >= (matrix.rows * matrix.row_bytes) as u64);
+            let lacks_room = || Error::Unsupported("a matrix's last row passes the end of its buffer".into());
+            place.map(|place| Some(place.slice)).ok_or_else(lacks_room)
+        };
+        let arrays = product.matrices.iter().map(slice).collect::<Result<_>>()?;
+        self.push_mirrors(|range| {
+            product.matrices.iter().any(|it| it.address.wrapping_sub(range.start) < range.bytes)
+        })?;
+        let (grid, launch_block) = ([1; 3], Vec::new());
+        self.queue.push(Command::Dispatch(Dispatch {
+            pipeline,
+            grid,
+            dynamic_shared_bytes: 0,
+            launch_block,
+            arrays,
+        }));
         Ok(())
     }
 

@@ -70,6 +70,10 @@ impl raw::Stream for Stream {
         })
     }
 
+    unsafe fn multiply(&self, product: &raw::Product) -> Result<()> {
+        self.0.if_healthy(|state| state.multiply(product))
+    }
+
     fn call(&self, callback: Callback) -> Result<()> {
         self.synchronize().map(|()| callback())
     }

@@ -8,6 +8,7 @@ use crate::backend::metal::api::{
     Api, BlitCopy, ComputeCall, Encoder, Failure, MAX_COPY_BYTES, MAX_INLINE_BYTES, SLOTS,
     THREADGROUP_GRANULE,
 };
+use crate::raw::Product;
 
 pub struct Buffer<M> {
     pub memory: M,
@@ -42,6 +43,7 @@ pub struct Dispatch<M, K> {
 pub enum Step<M, K> {
     Dispatch(Dispatch<M, K>),
     Copy { to: Arc<Buffer<M>>, to_offset: u64, from: Arc<Buffer<M>>, from_offset: u64, bytes: u64 },
+    Product(Product, [(Arc<Buffer<M>>, u64); 3]),
 }
 
 type Checked<T> = Result<T, String>;
@@ -58,9 +60,24 @@ where
     let each = |encoder: &Encoder<'_, A>| match encoder {
         Encoder::Compute(calls) => compute(calls, &mut steps),
         Encoder::Blit(copies) => copies.iter().try_for_each(|it| copy(it).map(|step| steps.push(step))),
+        Encoder::Product(product, buffers) => multiplication(product, buffers).map(|step| steps.push(step)),
     };
     encoders.iter().try_for_each(each).map_err(|rule| Failure::new(Failure::INVALID_RESOURCE, rule))?;
     Ok(steps)
+}
+
+fn multiplication<M, K>(product: &Product, buffers: &[(&Arc<Buffer<M>>, u64); 3]) -> Checked<Step<M, K>> {
+    let size = product.dtype.size();
+    for (matrix, (buffer, offset)) in product.matrices.iter().zip(buffers) {
+        require(matrix.row_bytes.is_multiple_of(size) && matrix.row_bytes >= matrix.columns * size, || {
+            "a matrix's rowBytes must be whole elements, and hold a row".into()
+        })?;
+        require(
+            offset.is_multiple_of(4) && offset + (matrix.rows * matrix.row_bytes) as u64 <= buffer.bytes,
+            || "a matrix must start at a multiple of 4, and end within its buffer".into(),
+        )?;
+    }
+    Ok(Step::Product(*product, buffers.map(|(buffer, offset)| (buffer.clone(), offset))))
 }
 
 fn copy<A: Api<Buffer = Arc<Buffer<M>>>, M, K>(copy: &BlitCopy<'_, A>) -> Checked<Step<M, K>> {

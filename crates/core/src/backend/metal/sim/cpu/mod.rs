@@ -6,6 +6,7 @@ mod instrument;
 mod kernel;
 mod memory;
 mod order;
+mod product;
 mod run;
 
 use std::path::PathBuf;
@@ -101,6 +102,10 @@ impl Api for OnCpu {
 
     fn new_pipeline(&self, library: &Source, name: &str) -> Result<NewPipeline<Self::Pipeline>, Failure> {
         kernel::build(library, name).map(super::new_pipeline)
+    }
+
+    fn load_performance_shaders(&self) -> Result<(), String> {
+        Ok(())
     }
 
     fn commit(&self, encoders: &[Encoder<'_, Self>]) -> Result<Outcome, Failure> {

@@ -12,7 +12,7 @@ use crate::backend::cpu::mapping::Mapping;
 use crate::backend::metal::api::Failure;
 use crate::backend::metal::sim::front::quote;
 use crate::backend::metal::sim::front::signature::MAX_THREADS;
-use crate::backend::metal::sim::replay::{Argument, Dispatch, Step};
+use crate::backend::metal::sim::replay::{Argument, Buffer, Dispatch, Step};
 use crate::backend::output;
 use crate::names::demangle;
 use crate::sync::lock;
@@ -42,6 +42,14 @@ impl Runner {
         match *step {
             Step::Dispatch(_) if self.mode == Mode::Dry => Ok(()),
             Step::Dispatch(ref dispatch) => self.dispatch(dispatch),
+            Step::Product(ref product, ref buffers) => {
+                let start = |(buffer, offset): &(Arc<Buffer<Memory>>, u64)| {
+                    buffer.describe().host.wrapping_add(*offset as usize)
+                };
+                // SAFETY: the replay checked that the matrices are within their buffers.
+                unsafe { super::product::multiply(product, buffers.each_ref().map(start)) };
+                Ok(())
+            }
             Step::Copy { ref to, to_offset, ref from, from_offset, bytes } => {
                 // SAFETY: the replay checked that both ranges are within their buffers.
                 unsafe {

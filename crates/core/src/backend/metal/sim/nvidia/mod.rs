@@ -86,6 +86,7 @@ impl OnNvidia {
     fn run(&self, step: &mut Step<Memory, Kernel>) -> crate::Result<()> {
         match step {
             Step::Dispatch(dispatch) => self.dispatch(dispatch),
+            Step::Product(..) => Err(crate::raw::multiplying_needs_metal()),
             Step::Copy { to, to_offset, from, from_offset, bytes } => {
                 let (to, from) = (to.gpu_address + *to_offset, from.gpu_address + *from_offset);
                 // SAFETY: the replay checked the ranges, and the step keeps the buffers.
@@ -196,6 +197,10 @@ impl Api for OnNvidia {
             ..signature.clone()
         };
         Ok(super::new_pipeline(Pipeline { kernel, signature, threadgroup_bytes }))
+    }
+
+    fn load_performance_shaders(&self) -> Result<(), String> {
+        Err("this engine of the simulator has no stand-in for them".into())
     }
 
     fn commit(&self, encoders: &[Encoder<'_, Self>]) -> Result<Committed, Failure> {
