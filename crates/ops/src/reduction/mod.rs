@@ -4,6 +4,7 @@
 //! no axis is left, so the order of all arithmetic is fixed.
 
 mod cpu;
+mod folds;
 mod gpu;
 
 use anywarp_core::{DType, Result, Stream, TensorProblem};
@@ -17,7 +18,7 @@ use crate::{Path, Tensor};
 ///
 /// The output's shape must broadcast to the input's. From `[a, b, c]`, an output of `[a, b, 1]` reduces the last
 /// axis, one of `[c]` or `[1, 1, c]` the first two, and one of `[]` or `[1]` all of them. The input is f32, f16,
-/// bf16 or i32. The output has its type, or f32 for floats, which are always summed in f32.
+/// bf16 or i32. Floats are summed in f32, and give any of the three float types.
 ///
 /// ```
 /// use anywarp_core::{Device, Storage, Stream};
@@ -166,8 +167,8 @@ impl Reduction {
         )?;
         let outputs: &[DType] = match x.dtype() {
             _ if self == ArgMax => &[DType::I32, DType::I64, DType::U32],
-            narrow @ (DType::F16 | DType::BF16) => &[narrow, DType::F32],
-            wide => &[wide],
+            DType::I32 => &[DType::I32],
+            _ => FLOATS,
         };
         check.typed(("y", y), outputs)?;
         // Leading axes of size 1 make no difference.

@@ -2,6 +2,7 @@
 
 pub mod cpu;
 pub mod gpu;
+mod team;
 
 use anywarp_core::{Device, Result, TensorProblem};
 
