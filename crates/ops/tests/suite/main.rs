@@ -13,8 +13,6 @@ mod harness;
 mod norm;
 mod optimizer;
 mod quant;
-mod quant;
-mod quant_reference;
 mod quant_reference;
 mod reduction;
 mod rope;
