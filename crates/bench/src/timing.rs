@@ -16,10 +16,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn of(device: Device) -> Plan {
-        Plan {
-            warm_up: 0.02,
-            batch: if matches!(device, Device::Cpu(_)) { 0.0005 } else { 0.01 },
-            total: 0.05,
+        match device {
+            Device::Cpu(_) => Plan { warm_up: 0.02, batch: 0.0005, total: 0.05 },
+            _ => Plan { warm_up: 0.05, batch: 0.01, total: 0.05 },
         }
     }
 }

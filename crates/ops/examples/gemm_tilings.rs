@@ -4,11 +4,14 @@
 //! where `t` is a transposed factor. `ANYWARP_DEVICE` names the device.
 
 use std::error::Error;
+use std::time::{Duration, Instant};
 
 use anywarp_core::{Device, Numeric, Storage, Stream, bf16, f16};
 use anywarp_ops::{Gemm, Path, Tensor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const WARM_UP: Duration = Duration::from_millis(100);
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -42,6 +45,12 @@ fn measure<In: Numeric, Out: Numeric>([m, n, k]: [usize; 3], layout: &str) -> Re
 
     let runs = if device.capabilities()?.is_software { 1 } else { 10 };
     let report = |gemm: &Gemm, path: &Path, note: &str| -> Result<()> {
+        // A GPU may have lowered its clock rate while the kernel compiled.
+        let warm_up = Instant::now();
+        while runs > 1 && warm_up.elapsed() < WARM_UP {
+            gemm.run(&stream, &a, &b, &c)?;
+            stream.synchronize()?;
+        }
         let start = stream.record()?;
         (0..runs).try_for_each(|_| gemm.run(&stream, &a, &b, &c).map(drop))?;
         let end = stream.record()?;

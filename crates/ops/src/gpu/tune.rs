@@ -3,14 +3,13 @@
 use std::any::Any;
 use std::fmt::Debug;
 use std::hash::Hash;
-use std::time::Duration;
 
 use anywarp_core::cache::{Cache, Key};
 use anywarp_core::{Result, Stream};
 
 use super::launch::with_cache;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// In each round, so that the gaps between launches count for little.
 const RUNS: usize = 3;
 
@@ -57,18 +56,34 @@ fn race<Candidate: Copy>(
     candidates: &[Candidate],
     run: impl Fn(Candidate) -> Result<()>,
 ) -> Result<Candidate> {
-    // All are compiled first, and then take turns, so that each meets the same clock rates.
+    // All are compiled first, and then take turns. A clock rate that changes spoils only one round.
     candidates.iter().try_for_each(|&candidate| run(candidate))?;
-    let mut best = (Duration::MAX, candidates[0]);
-    for &candidate in candidates.iter().cycle().take(ROUNDS * candidates.len()) {
+    let time = |&candidate: &Candidate| {
         let start = stream.record()?;
         (0..RUNS).try_for_each(|_| run(candidate))?;
         let end = stream.record()?;
         end.synchronize()?;
-        let time = end.elapsed_since(&start)?;
-        if time < best.0 {
-            best = (time, candidate);
-        }
+        Ok(end.elapsed_since(&start)?.as_secs_f64())
+    };
+    let rounds = (0..ROUNDS).map(|_| candidates.iter().map(time).collect()).collect::<Result<Vec<_>>>()?;
+    Ok(candidates[winner(&rounds)])
+}
+
+/// The candidate whose median share of a round's time is least.
+fn winner(rounds: &[Vec<f64>]) -> usize {
+    let share = |index: usize| {
+        let mut shares: Vec<_> =
+            rounds.iter().map(|times| times[index] / times.iter().sum::<f64>()).collect();
+        shares.sort_by(f64::total_cmp);
+        shares[shares.len() / 2]
+    };
+    (0..rounds[0].len()).min_by(|&a, &b| share(a).total_cmp(&share(b))).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_clock_that_speeds_up_does_not_favour_the_last_candidate() {
+        assert_eq!(super::winner(&[vec![10.0, 12.0], vec![10.0, 12.0], vec![10.0, 3.0]]), 0);
     }
-    Ok(best.1)
 }

@@ -146,7 +146,7 @@ fn every_tiling() {
     on_each_device(|case| {
         let all = [(F16, ROWS), (F16, COLUMNS), (BF16, ROWS), (F32, COLUMNS), (I8, ROWS), (F64, ROWS)];
         let (kinds, size) =
-            if is_quick(case) { (&all[..], [272, 272, 208]) } else { (&all[..1], [136, 136, 72]) };
+            if is_quick(case) { (&all[..], [272, 272, 592]) } else { (&all[..1], [136, 72, 296]) };
         for &(dtype, stored) in kinds {
             let mut paths = Vec::new();
             while paths.len() < 2 || paths.first() != paths.last() {

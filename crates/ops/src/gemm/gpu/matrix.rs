@@ -131,7 +131,7 @@ impl<'b> Source<'b> for Matrix<'b> {
         let (matrix, first) = (*self, self.address(line, place));
         Box::new(move |further| match matrix.form {
             Form { is_aligned: false, .. } => matrix.chunk(line, place + further),
-            Form { along_k: true, .. } => matrix.load(first.at(further)),
+            Form { along_k: true, .. } => matrix.load(first.at(further.cast_u(Type::I64))),
             Form { along_k: false, .. } => {
                 matrix.load(View { start: first, ..matrix.view }.from(2, further).start)
             }

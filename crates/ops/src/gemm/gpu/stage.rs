@@ -180,7 +180,7 @@ pub struct Loader<'b> {
     stage: Stage,
     threads: usize,
     /// A small stage leaves some threads idle.
-    is_busy: Expr<'b>,
+    is_busy: Option<Expr<'b>>,
     /// One for each chunk, with its words.
     cursors: Vec<(Cursor<'b>, Vec<Var>)>,
 }
@@ -195,25 +195,31 @@ impl<'b> Loader<'b> {
         [first_line, first_place]: [Expr<'b>; 2],
     ) -> Loader<'b> {
         let units = 4 * stage.lines / stage.chunks_per_unit();
-        let is_busy = if units < threads { kernel.thread().lt(units as i64) } else { kernel.bool(true) };
+        let is_busy = (units < threads).then(|| kernel.thread().lt(units as i64));
         let mut cursors = Vec::new();
         for first in (0..units as i64).step_by(threads) {
             let [line, word] = stage.unit(kernel.thread() + first);
             let (line, place) = (first_line + line, word * per_word(stage.form.element()) as i64);
             for index in 0..stage.chunks_per_unit() as i64 {
-                // Across lines, a unit's chunks share the registers that hold their address.
-                let (line, further) = if stage.form.along_k { (line + index, 0) } else { (line, index) };
-                let words = matrix.chunk(line, first_place + place + further);
-                let cursor = matrix.cursor(line, place);
-                let cursor: Cursor = Box::new(move |step| cursor(step + further));
+                let (line, place) =
+                    if stage.form.along_k { (line + index, place) } else { (line, place + index) };
+                let (words, cursor) = (matrix.chunk(line, first_place + place), matrix.cursor(line, place));
                 cursors.push((cursor, words.into_iter().map(|word| kernel.var(word)).collect()));
             }
         }
         Loader { kernel, stage, threads, is_busy, cursors }
     }
 
+    fn if_busy(&self, work: impl FnOnce()) {
+        match self.is_busy {
+            Some(is_busy) => self.kernel.if_(is_busy, work),
+            None => work(),
+        }
+    }
+
+    /// Of a whole step.
     pub fn fetch(&self, place: Expr<'b>) {
-        self.kernel.if_(self.is_busy, || {
+        self.if_busy(|| {
             for (cursor, vars) in &self.cursors {
                 vars.iter().zip(cursor(place)).for_each(|(&var, word)| self.kernel.set(var, word));
             }
@@ -223,7 +229,7 @@ impl<'b> Loader<'b> {
     pub fn store(&self, memory: Pointer<'b>) {
         let Loader { kernel, stage, .. } = *self;
         let (element, each) = (stage.form.element(), per_word(stage.form.element()));
-        kernel.if_(self.is_busy, || {
+        self.if_busy(|| {
             let [line, word] = stage.unit(kernel.thread());
             let origin = stage.index(line, word);
             for (number, chunks) in self.cursors.chunks(stage.chunks_per_unit()).enumerate() {

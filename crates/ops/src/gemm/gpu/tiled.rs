@@ -1,8 +1,8 @@
 //! The kernel for matrices that are not thin.
 //!
 //! It is fast because a warp reuses each word that it reads for up to 64 sums, all accesses move 16
-//! bytes with no bank conflicts, and three steps along k are under way at once: one is multiplied,
-//! the next goes to shared memory, and the third is fetched into registers. A step has one barrier.
+//! bytes with no bank conflicts, and three steps along k are under way at once: one is multiplied
+//! from registers, the next is read from shared memory, and the third is fetched. A step has one barrier.
 
 use anywarp_ir::{Expr, Role};
 
@@ -14,6 +14,8 @@ use super::tiling::Tiling;
 use super::warp::{Strip, Warp};
 use crate::gpu::words::word_type;
 use crate::gpu::{Kernel, KernelBuilder};
+
+const REORDERED_STEPS: i64 = 8;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Tiled {
@@ -47,11 +49,15 @@ pub fn multiply_block<'b>(
     corner: [Expr<'b>; 2],
     [first, end]: [Expr<'b>; 2],
 ) -> Vec<Strip<'b>> {
-    let (Tiling { block, warp: warp_size, tile, buffers }, forms) = (tiling, factors.map(Source::form));
+    let (Tiling { block, warp: warp_size, tile, buffers, stores_last }, forms) =
+        (tiling, factors.map(Source::form));
     let stages = [0, 1].map(|factor| Stage::new(forms[factor], block[factor], tile, Role::ALL[factor]));
     let buffer_words = stages[0].words() + stages[1].words();
     let shared = kernel.shared(word_type(forms[0].element()), buffers * buffer_words);
-    let memory = |offset| [shared.at(offset), shared.at(offset).plus(stages[0].words())];
+    let memory = |turn: Expr<'b>| {
+        let buffer = shared.at((turn & (buffers as i64 - 1)) * buffer_words as i64);
+        [buffer, buffer.plus(stages[0].words())]
+    };
 
     // The last step goes first. It alone can be partial, so the loop needs no masks.
     let depth = (STEP_BYTES / forms[0].dtype.size()) as i64;
@@ -59,27 +65,36 @@ pub fn multiply_block<'b>(
     let loaders = [0, 1].map(|factor| {
         Loader::new(kernel, stages[factor], tiling.threads(), factors[factor], [corner[factor], last])
     });
-    let advance = |offset, place| {
-        loaders.iter().zip(memory(offset)).for_each(|(loader, memory)| loader.store(memory));
-        kernel.if_(Expr::lt(place, last), || loaders.iter().for_each(|loader| loader.fetch(place)));
-        kernel.barrier();
-        memory(offset)
-    };
+    let store = |turn| loaders.iter().zip(memory(turn)).for_each(|(loader, memory)| loader.store(memory));
+
+    // Blocks that share lines take each few steps in different orders. They then wait for device memory
+    // together in the first of those steps, and find the rest in the cache.
+    let [down, across] = [0, 1].map(|axis| corner[axis] >> i64::from(block[axis].ilog2()));
+    let (order, reordered) =
+        (((down + across) & (REORDERED_STEPS - 1)) * depth, (last - first) & -(REORDERED_STEPS * depth));
 
     let (number, across) = (kernel.thread() >> 5, block[1] / warp_size[1]);
     let [row, column] = [number >> i64::from(across.ilog2()), number & (across as i64 - 1)];
     let warp_corner = [row * warp_size[0] as i64, column * warp_size[1] as i64];
-    let mut warp = Warp::new(kernel, tile, stages, warp_corner, warp_size);
-    warp.start(advance(kernel.i32(0), first));
-    let offset = kernel.var(kernel.i32(0));
-    kernel.for_(first, end, depth, |place| {
-        warp.step(memory(kernel.get(offset)), || {
-            match buffers {
-                1 => kernel.barrier(),
-                _ => kernel.set(offset, buffer_words as i64 - kernel.get(offset)),
-            }
-            advance(kernel.get(offset), place + depth)
-        });
+    let warp = Warp::new(kernel, tile, stages, warp_corner, warp_size);
+    let turn = kernel.var(kernel.i32(0));
+    store(kernel.i32(0));
+    // A fetch and its store are in one round. Compilers copy what passes between rounds, and wait for it.
+    kernel.for_(kernel.i32(0), last - first, depth, |done| {
+        let place = first + done.lt(reordered).select(done ^ order, done);
+        loaders.iter().for_each(|loader| loader.fetch(place));
+        warp.step(memory(kernel.get(turn)));
+        if buffers == 1 {
+            kernel.barrier();
+        }
+        kernel.set(turn, kernel.get(turn) + 1);
+        match stores_last {
+            // Always true, but compilers cannot tell, and so move nothing out of it.
+            true => kernel.if_(place.ne(last), || store(kernel.get(turn))),
+            false => store(kernel.get(turn)),
+        }
     });
+    warp.step(memory(kernel.get(turn)));
+    warp.finish();
     warp.strips(corner).collect()
 }

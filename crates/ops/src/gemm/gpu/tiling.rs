@@ -50,6 +50,8 @@ pub struct Tiling {
     pub tile: Option<Tile>,
     /// The steps that shared memory holds: 1 or 2.
     pub buffers: usize,
+    /// Keeps the stores to shared memory after a step's multiplies, which suits some drivers' compilers.
+    pub stores_last: bool,
 }
 
 /// Problems that get the same tiling.
@@ -99,12 +101,17 @@ impl Tiling {
         };
         let fit = |&(block, warp): &([usize; 2], _)| {
             let buffers = (features.shared_bytes / ((block[0] + block[1]) * STEP_BYTES)).min(2);
-            Tiling { block, warp, tile, buffers: buffers.max(1) }
+            Tiling { block, warp, tile, buffers: buffers.max(1), stores_last: false }
         };
         let fits =
             |tiling: &Tiling| (tiling.block[0] + tiling.block[1]) * STEP_BYTES <= features.shared_bytes;
         let (small, large) = sizes.split_at(SMALL);
-        small.iter().map(fit).chain(large.iter().map(fit).filter(|tiling| has_room && fits(tiling))).collect()
+        let large = large.iter().map(fit).filter(|tiling| has_room && fits(tiling));
+        let twins = large
+            .clone()
+            .filter(|tiling| tiling.warp == [64, 64])
+            .map(|tiling| Tiling { stores_last: true, ..tiling });
+        small.iter().map(fit).chain(large).chain(twins).collect()
     }
 
     /// Times the candidates on the real factors, with a C of their own.
@@ -165,9 +172,10 @@ pub fn tile_for(features: &KernelFeatures, dtype: DType) -> Option<Tile> {
 
 impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tiling { block, warp, tile, .. } = self;
+        let Tiling { block, warp, tile, stores_last, .. } = self;
+        let order = if *stores_last { ", storing last" } else { "" };
         let units = if tile.is_some() { " on matrix units" } else { "" };
-        write!(f, "{}x{} in warps of {}x{}{units}", block[0], block[1], warp[0], warp[1])
+        write!(f, "{}x{} in warps of {}x{}{units}{order}", block[0], block[1], warp[0], warp[1])
     }
 }
 
@@ -193,8 +201,13 @@ mod tests {
         let c = Tensor::new(&sums, &[1, m, n]).unwrap();
         let check = crate::check::Check::new("gemm", &stream);
         let problem = crate::Gemm::new().checked(check, &tensors[0], &tensors[1], &c).unwrap();
-        let tiling =
-            Tiling { block: [64, 64], warp: [32, 32], tile: Some(Tile { shape, factor }), buffers: 2 };
+        let tiling = Tiling {
+            block: [64, 64],
+            warp: [32, 32],
+            tile: Some(Tile { shape, factor }),
+            buffers: 2,
+            stores_last: true,
+        };
         tiling.run(&stream, &problem, &super::super::factors(&problem).unwrap()).unwrap();
         for (index, sum) in sums.to_vec().unwrap().into_iter().enumerate() {
             let term = |place| a[index / n * k + place] * b[place * b_strides[1] + index % n * b_strides[2]];

@@ -7,7 +7,7 @@
 use anywarp_ir::{Expr, Op, Role, Tile, TileShape, Type, Var};
 
 use super::stage::{Patch, Stage};
-use crate::gpu::words::{gather, multiply_add, per_chunk, per_word, sum_type, words_per_chunk};
+use crate::gpu::words::{gather, multiply_add, per_chunk, per_word, sum_type, word_type, words_per_chunk};
 use crate::gpu::{KernelBuilder, Pointer};
 
 /// The lines that a lane has in each group of a factor's lines.
@@ -26,8 +26,8 @@ pub struct Warp<'b> {
     corner: [Expr<'b>; 2],
     /// By the lane's row and column.
     sums: Vec<Vec<Var>>,
-    /// The first group of A and of B, read ahead for the next step.
-    ahead: [Vec<Vec<Var>>; 2],
+    /// Each group of A and of B, as last read. Zeros before the first step.
+    words: [Vec<Vec<Var>>; 2],
 }
 
 /// A lane's sums in a few neighbouring columns.
@@ -47,7 +47,15 @@ impl<'b> Warp<'b> {
     ) -> Warp<'b> {
         let zero = kernel.bits(sum_type(stages[0].form.element()), 0);
         let sums = (0..rows / 8).map(|_| (0..columns / 4).map(|_| kernel.var(zero)).collect()).collect();
-        Warp { kernel, tile, stages, corner, sums, ahead: Default::default() }
+        let element = stages[0].form.element();
+        let group = |_| {
+            (0..LINES * words_per_chunk(element))
+                .map(|_| kernel.var(kernel.bits(word_type(element), 0)))
+                .collect()
+        };
+        let words = [rows, columns]
+            .map(|lines| (0..if tile.is_some() { lines / GROUP_ROWS } else { 0 }).map(group).collect());
+        Warp { kernel, tile, stages, corner, sums, words }
     }
 
     /// The neighbouring columns that a lane has in each group. Four lanes have different ones.
@@ -70,66 +78,71 @@ impl<'b> Warp<'b> {
         }
     }
 
-    /// Called once, when the first step is in `memory`.
-    pub fn start(&mut self, memory: Memory<'b>) {
+    /// The pairs of a group of A and one of B, in the order in which they are multiplied: those that follow
+    /// their reads in the same step, and those that are left for the next step.
+    fn products(&self) -> [Vec<[usize; 2]>; 2] {
+        let [down, across] = self.groups();
+        let mut first: Vec<_> = (0..down * across).map(|index| [index / across, index % across]).collect();
+        let rest = first.split_off(first.len() / 2);
+        [first, rest]
+    }
+
+    /// Waits at a barrier, and reads the step in `memory`. The matrix units meanwhile work on the words of
+    /// the step before, and each group is read as soon as its registers are free.
+    pub fn step(&self, memory: Memory<'b>) {
+        let kernel = self.kernel;
+        kernel.barrier();
+        let Some(tile) = self.tile else {
+            return kernel
+                .for_(kernel.i32(0), kernel.i32(4), 1, |chunk| self.multiply_plainly(memory, chunk));
+        };
+        let [first, late] = self.products();
+        let mut unread: Vec<_> =
+            (0..2).flat_map(|factor| (0..self.groups()[factor]).map(move |group| (factor, group))).collect();
+        for done in 0..=late.len() {
+            let is_free = |&mut (factor, group): &mut (usize, usize)| {
+                late[done..].iter().all(|product| product[factor] != group)
+            };
+            let mut free: Vec<_> = unread.extract_if(.., is_free).collect();
+            free.sort_by_key(|&(factor, group)| (group, 1 - factor));
+            for (factor, group) in free {
+                let words = self.read(tile, memory, factor, group).lines.concat();
+                self.words[factor][group].iter().zip(words).for_each(|(&var, word)| kernel.set(var, word));
+            }
+            late.get(done).into_iter().for_each(|&product| self.multiply_tiles(tile, product));
+        }
+        first.into_iter().for_each(|product| self.multiply_tiles(tile, product));
+    }
+
+    /// Multiplies what the last step left.
+    pub fn finish(&self) {
         if let Some(tile) = self.tile {
-            let keep = |words: &Vec<Expr>| words.iter().map(|&word| self.kernel.var(word)).collect();
-            self.ahead =
-                [0, 1].map(|factor| self.read(tile, memory, factor, 0).lines.iter().map(keep).collect());
+            self.products()[1].iter().for_each(|&product| self.multiply_tiles(tile, product));
         }
     }
 
-    /// Multiplies the step in `memory`. Once it has read all of that, it calls `advance` for the next.
-    pub fn step(&self, memory: Memory<'b>, advance: impl FnOnce() -> Memory<'b>) {
-        let Some(tile) = self.tile else {
-            let kernel = self.kernel;
-            kernel.for_(kernel.i32(0), kernel.i32(4), 1, |chunk| self.multiply_plainly(memory, chunk));
-            advance();
-            return;
-        };
-        let [a, b] = [0, 1].map(|factor| {
-            let get = |vars: &Vec<Var>| vars.iter().map(|&var| self.kernel.get(var)).collect();
-            let first =
-                Patch { form: self.stages[factor].form, lines: self.ahead[factor].iter().map(get).collect() };
-            let rest = (1..self.groups()[factor]).map(|group| self.read(tile, memory, factor, group));
-            [first].into_iter().chain(rest).collect::<Vec<_>>()
-        });
-        let multiply =
-            |down: usize, across: usize| self.multiply_tiles(tile, [&a[down], &b[across]], [down, across]);
-        let last = a.len() - 1;
-        (0..last).for_each(|down| (0..b.len()).for_each(|across| multiply(down, across)));
-
-        // The last rows keep the matrix units busy while the next step's first words arrive, in
-        // registers that have just become free.
-        let next = advance();
-        let read_ahead = |factor: usize| {
-            let words = self.read(tile, next, factor, 0).lines.concat();
-            self.ahead[factor]
-                .iter()
-                .flatten()
-                .zip(words)
-                .for_each(|(&var, word)| self.kernel.set(var, word));
-        };
-        read_ahead(0);
-        multiply(last, 0);
-        read_ahead(1);
-        (1..b.len()).for_each(|across| multiply(last, across));
+    /// The lines and words that a lane has of each of a factor's groups.
+    fn patch_size(&self, tile: Tile, factor: usize) -> [usize; 2] {
+        let side = words_per_chunk(self.stages[factor].form.element());
+        // In Apple's B, a lane has one place of two lines.
+        if (tile.shape, factor) == (TileShape::M8N8K8, 1) { [2 * LINES, side / 2] } else { [LINES, side] }
     }
 
     /// All that the lane needs of one group, for a whole step.
     fn read(&self, tile: Tile, memory: Memory<'b>, factor: usize, group: usize) -> Patch<'b> {
         let (stage, [row, column]) = (self.stages[factor], self.lane());
-        let side = words_per_chunk(stage.form.element());
-        // In Apple's B, a lane has one place of two lines.
-        let ([line, word], size) = match (tile.shape, factor) {
-            (TileShape::M8N8K8, 1) => ([column, row], [2 * LINES, side / 2]),
-            _ => ([row, column], [LINES, side]),
-        };
+        let size = self.patch_size(tile, factor);
+        let [line, word] = if size[0] > LINES { [column, row] } else { [row, column] };
         let origin = [self.corner[factor] + line * size[0] as i64, word * size[1] as i64];
         stage.read(memory[factor], origin, group * GROUP_ROWS, size)
     }
 
-    fn multiply_tiles(&self, tile: Tile, patches: [&Patch<'b>; 2], [down, across]: [usize; 2]) {
+    fn multiply_tiles(&self, tile: Tile, groups @ [down, across]: [usize; 2]) {
+        let patches = [0, 1].map(|factor| {
+            let lines = self.words[factor][groups[factor]].chunks(self.patch_size(tile, factor)[1]);
+            let lines = lines.map(|vars| vars.iter().map(|&var| self.kernel.get(var)).collect()).collect();
+            Patch { form: self.stages[factor].form, lines }
+        });
         let ([m, n, k], types) = (tile.size(), tile.value_types(Role::Accumulator));
         for turn in 0..4 * per_chunk(patches[0].form.element()) / k {
             let fragments = |role, patch, lines: usize| -> Vec<_> {
@@ -138,8 +151,8 @@ impl<'b> Warp<'b> {
                     .map(|line| (line, fragment(tile, role, patch, line, turn)))
                     .collect()
             };
-            let columns = fragments(Role::B, patches[1], n);
-            for (row, a) in fragments(Role::A, patches[0], m) {
+            let columns = fragments(Role::B, &patches[1], n);
+            for (row, a) in fragments(Role::A, &patches[0], m) {
                 for (column, b) in &columns {
                     let var = |index| {
                         let (i, j) = tile.position(Role::Accumulator, 0, index);
