@@ -1,11 +1,13 @@
 //! Flash attention.
 
 mod cpu;
+mod gpu;
 mod problem;
 
 use anywarp_core::{DType, Error, Result, Stream, TensorProblem};
 use smallvec::SmallVec;
 
+use self::gpu::Gpu;
 use self::problem::{Gradients, Problem};
 use crate::check::{Check, FLOATS, Named};
 use crate::{Path, Tensor};
@@ -43,6 +45,7 @@ pub struct Attention {
     window: Option<usize>,
     slopes: Option<Tensor>,
     log_sum_exp: Option<Tensor>,
+    tiling: Option<usize>,
 }
 
 impl Attention {
@@ -79,7 +82,15 @@ impl Attention {
         Attention { log_sum_exp: Some(saved.clone()), ..self }
     }
 
+    /// For tests and benchmarks: a GPU uses this one of its tilings, counted round, and tunes nothing.
+    #[doc(hidden)]
+    pub fn tiling(self, index: usize) -> Attention {
+        Attention { tiling: Some(index), ..self }
+    }
+
     /// Queues the forward pass. `out` must share no memory with the other tensors.
+    ///
+    /// On a GPU, the first large problem of its kind waits while a few kernels are timed.
     pub fn forward(&self, stream: &Stream, [q, k, v]: [&Tensor; 3], out: &Tensor) -> Result<Path> {
         let check = Check::new("attention", stream);
         let problem = self.checked(check, [q, k, v], out)?;
@@ -88,7 +99,7 @@ impl Attention {
         match crate::cpu::serves(stream) {
             _ if out.is_empty() => Ok(Path::EMPTY),
             true => cpu::forward(stream, &problem),
-            false => Err(Error::Unsupported("attention runs only on the CPU".to_owned())),
+            false => Gpu::new(stream, self.tiling)?.forward(&problem),
         }
     }
 
@@ -120,7 +131,7 @@ impl Attention {
         match crate::cpu::serves(stream) {
             _ if dq.is_empty() && dk.is_empty() => Ok(Path::EMPTY),
             true => cpu::backward(stream, &problem, &gradients),
-            false => Err(Error::Unsupported("attention runs only on the CPU".to_owned())),
+            false => Gpu::new(stream, self.tiling)?.backward(&problem, &gradients),
         }
     }
 

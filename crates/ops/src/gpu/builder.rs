@@ -6,7 +6,7 @@ use std::ops::Deref;
 use anywarp_core::DType;
 use anywarp_ir::{
     BinaryOp, Builder, Builtin, Expr, Function, Global, GlobalId, KernelParam, Module, Op, Operand, Space,
-    Type,
+    Type, Var,
 };
 
 pub fn ir_type(dtype: DType) -> Type {
@@ -101,6 +101,18 @@ impl KernelBuilder {
 
     pub fn i32(&self, value: usize) -> Expr<'_> {
         self.int(Type::I32, value as i64)
+    }
+
+    pub fn vars(&self, initial: &[Expr<'_>]) -> Vec<Var> {
+        initial.iter().map(|&value| self.var(value)).collect()
+    }
+
+    pub fn get_all(&self, vars: &[Var]) -> Vec<Expr<'_>> {
+        vars.iter().map(|&var| self.get(var)).collect()
+    }
+
+    pub fn set_all(&self, vars: &[Var], values: &[Expr<'_>]) {
+        vars.iter().zip(values).for_each(|(&var, &value)| self.set(var, value));
     }
 
     pub fn barrier(&self) {

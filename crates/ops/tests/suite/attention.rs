@@ -67,12 +67,23 @@ struct Trial {
     memories: [Memory; 2],
     /// Of the elements of `q` and `k`: a power of two.
     magnitude: f64,
+    /// Likewise of `v` and `d_out`.
+    value_magnitude: f64,
     has_backward: bool,
+    tiling: Option<usize>,
 }
 
 impl Trial {
     fn new(dtype: DType, reference: Reference) -> Trial {
-        Trial { reference, types: [dtype; 2], memories: [DENSE; 2], magnitude: 2.0, has_backward: true }
+        Trial {
+            reference,
+            types: [dtype; 2],
+            memories: [DENSE; 2],
+            magnitude: 2.0,
+            value_magnitude: 1.0,
+            has_backward: true,
+            tiling: None,
+        }
     }
 
     fn forward_only(self) -> Trial {
@@ -82,6 +93,7 @@ impl Trial {
     fn descriptor(&self, case: &mut Case) -> Attention {
         let Reference { batch, heads, scale, is_causal, window, ref slopes, .. } = self.reference;
         let attention = scale.into_iter().fold(Attention::new().causal(is_causal), Attention::scale);
+        let attention = self.tiling.into_iter().fold(attention, Attention::tiling);
         slopes.iter().fold(window.into_iter().fold(attention, Attention::window), |attention, slopes| {
             let shape = &[batch, heads][usize::from(slopes.len() == heads)..];
             attention.alibi(&case.with_values(F32, shape, Transposed, slopes).tensor)
@@ -93,12 +105,13 @@ impl Trial {
         let shapes = [[batch, heads, queries, size], [batch, key_heads, keys, size]];
         let what = |name: &str| format!("{name} of {self:?}");
         let [q, k, v, d_out] =
-            [(0, self.magnitude), (1, self.magnitude), (1, 1.0), (0, 1.0)].map(|(side, magnitude)| {
-                let (dtype, shape) = (self.types[side], shapes[side]);
-                let values: Vec<_> =
-                    case.random(dtype, &shape, Dense).values.iter().map(|it| it * magnitude).collect();
-                (self.memories[side].place(case, dtype, shape, &values, 3).tensor, values)
-            });
+            [(0, self.magnitude), (1, self.magnitude), (1, self.value_magnitude), (0, self.value_magnitude)]
+                .map(|(side, magnitude)| {
+                    let (dtype, shape) = (self.types[side], shapes[side]);
+                    let values: Vec<_> =
+                        case.random(dtype, &shape, Dense).values.iter().map(|it| it * magnitude).collect();
+                    (self.memories[side].place(case, dtype, shape, &values, 3).tensor, values)
+                });
         let (inputs, values) = ([&q.0, &k.0, &v.0], [&q.1[..], &k.1, &v.1]);
         let [out, again, dq, dk, dv] =
             [0, 0, 0, 1, 1].map(|side| self.memories[side].output(case, self.types[side], shapes[side]));
@@ -137,6 +150,10 @@ fn causal(heads: [usize; 3], sizes: [usize; 3]) -> Reference {
 
 fn slopes(count: usize) -> Option<Vec<f64>> {
     Some((0..count).map(|head| f64::from(0.3 / (1 + head * head) as f32)).collect())
+}
+
+fn is_gpu(case: &Case) -> bool {
+    is_quick(case) && case.device() != anywarp_core::Device::CPU
 }
 
 /// Whether new kernels cost little.
@@ -192,9 +209,35 @@ fn large_heads_work() {
 }
 
 #[test]
+fn every_tiling_works() {
+    on_each_device(|case| {
+        let reference = |size| Reference { window: Some(250), ..causal([1, 2, 1], [270, 300, size]) };
+        if is_gpu(case) {
+            for (size, dtype) in [(64, F16), (128, F16), (256, BF16), (64, F32)] {
+                for index in 0..4 {
+                    Trial { tiling: Some(index), ..Trial::new(dtype, reference(size)) }.run(case);
+                }
+            }
+            // Large enough to be tuned.
+            Trial::new(F16, Reference { window: Some(4), ..causal([1, 32, 32], [600, 600, 8]) }).run(case);
+        } else {
+            Trial { tiling: Some(1), ..Trial::new(F16, causal([1, 1, 1], [140, 70, 16])) }.run(case);
+        }
+    });
+}
+
+#[test]
+fn gradients_of_scores_past_the_range_of_f16_do_not_overflow() {
+    on_each_device(|case| {
+        let trial = Trial::new(F16, causal([1, 1, 1], [40, 70, 16]));
+        Trial { magnitude: 1.0 / 1024.0, value_magnitude: 1024.0, ..trial }.run(case);
+    });
+}
+
+#[test]
 fn random_problems_work() {
     on_each_device(|case| {
-        let is_gpu = is_quick(case) && case.device() != anywarp_core::Device::CPU;
+        let is_gpu = is_gpu(case);
         for _ in 0..if is_quick(case) { 24 } else { 6 } {
             let (rng, longest) = (&mut case.rng.fork(), if is_gpu { 400 } else { 90 });
             let (batch, key_heads, group) = (rng.usize(1..3), rng.usize(1..3), rng.usize(1..4));
