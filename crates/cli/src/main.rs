@@ -3,6 +3,7 @@
 mod cc;
 mod devices;
 mod doctor;
+mod gguf;
 mod launch;
 mod run;
 mod runtime;
@@ -33,6 +34,9 @@ enum Command {
     Translate(translate::Arguments),
     /// Run one kernel on numbers and .npy files
     Launch(launch::Arguments),
+    /// Look into a GGUF model file
+    #[command(subcommand)]
+    Gguf(gguf::Command),
     /// List the devices that programs can run on, the best first
     Devices,
     /// Check the set-up, and say how to get what is missing
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
         Command::Cc(arguments) => cc::main(arguments.words),
         Command::Launch(arguments) => launch::main(arguments),
         Command::Translate(arguments) => translate::main(arguments),
+        Command::Gguf(command) => gguf::main(command),
         Command::Devices => devices::main(),
         Command::Doctor => doctor::main(),
         Command::Selftest(arguments) => selftest::main(arguments),

@@ -144,7 +144,7 @@ fn check_magic(cursor: &mut Cursor<'_>) -> Parsed<()> {
         b"GGUF" => return Ok(()),
         b"lmgg" | b"fmgg" | b"tjgg" => "a file in the older GGML format",
         [b'<', ..] => "a web page, and not the file that it describes",
-        _ if is_safetensors => "a safetensors file",
+        _ if is_safetensors => "a safetensors file, which is opened by its folder",
         _ => "not a GGUF file",
     };
     Err(format!("is \"{}\", not \"GGUF\": this is {what}", magic.escape_ascii()))

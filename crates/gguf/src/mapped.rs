@@ -1,5 +1,7 @@
 //! A read-only map of a file, which devices share where they can.
 
+#![allow(missing_docs)]
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;

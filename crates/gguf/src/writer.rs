@@ -1,5 +1,7 @@
 //! Makes files for tests. It checks nothing, so that they can make bad ones.
 
+#![allow(missing_docs)]
+
 use std::path::Path;
 use std::{fs, io};
 

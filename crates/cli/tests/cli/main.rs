@@ -3,6 +3,7 @@
 mod bad_input;
 mod cc;
 mod faults;
+mod gguf;
 mod launch;
 mod run;
 mod runtime;

@@ -13,7 +13,7 @@ fn devices() -> Vec<Device> {
 fn kernels_read_loaded_tensors_after_the_file_is_closed() {
     let values: Vec<f32> = (0..6 * 64).map(|index| index as f32).collect();
     for device in devices() {
-        // An alignment of 1 puts the tensor at an odd address.
+        // An alignment of 1 leaves the tensor misaligned, so that it has to be copied.
         for alignment in [1, 32] {
             let writer = Writer::new().alignment(alignment).tensor("pad", TensorType::I8, &[2], &[1, 2]);
             let file =
@@ -27,7 +27,10 @@ fn kernels_read_loaded_tensors_after_the_file_is_closed() {
 
             let y = Storage::<f32>::zeros(values.len(), device).unwrap();
             weights.dequantize(&Stream::new(device).unwrap(), &Tensor::new(&y, &[6, 64]).unwrap()).unwrap();
-            assert_eq!((y.to_vec().unwrap(), bytes.to_vec().unwrap()), (values.clone(), floats(&values)));
+            assert_eq!(
+                (y.to_vec().unwrap(), bytes.deep_copy().unwrap().to_vec().unwrap()),
+                (values.clone(), floats(&values))
+            );
         }
     }
 }

@@ -40,13 +40,7 @@ impl Source {
             true => model.to_owned(),
             false => Hub::from_env()?.fetch(name::instead_of_path(model)?)?,
         };
-        match path.parent() {
-            _ if path.is_dir() => Source::open_folder(&path),
-            Some(folder) if path.extension().is_some_and(|it| it == "safetensors") => {
-                Source::open_folder(folder)
-            }
-            _ => Source::open_gguf(path),
-        }
+        if path.is_dir() { Source::open_folder(&path) } else { Source::open_gguf(path) }
     }
 
     fn open_gguf(path: PathBuf) -> Result<Source> {

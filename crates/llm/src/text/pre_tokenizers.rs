@@ -15,10 +15,10 @@ const TEKKEN: &str = concat!(
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 );
 const DEEPSEEK_SCRIPTS: &str = r"[\x{800}-\x{9fa5}\x{ac00}-\x{d7ff}--\s]+";
-/// The letters with a case, but for some that are rare or new.
+/// The letters with a case, less those that the model's own list lacks.
 const DEEPSEEK_LETTERS: &str = concat!(
-    r"\s?[\p{LC}--\x{10c6}-\x{10ff}\x{1c80}-\x{1c8f}\x{2d00}-\x{2d2f}\x{a78f}-\x{ab6f}\x{10570}-\x{105bf}",
-    r"\x{10d50}-\x{10d8f}\x{16e40}-\x{1dfff}]+",
+    r"\s?[\p{LC}--\x{560}-\x{588}\x{10c6}-\x{10ff}\x{1c80}-\x{1c8f}\x{2d00}-\x{2d2f}\x{a78f}-\x{ab6f}",
+    r"\x{10570}-\x{105bf}\x{10d50}-\x{10d8f}\x{16e40}-\x{1dfff}]+",
 );
 const DEEPSEEK_PUNCTUATION: &str =
     r"\s?[!-/:-~\x{ff01}-\x{ff0f}\x{ff1a}-\x{ff5e}\x{2018}-\x{201f}\x{3001}\x{3002}]+";

@@ -28,6 +28,7 @@ fn templates_behave_as_in_transformers() {
             "{% for m in messages[1:] %}{% generation %}{{ m.role }}{% endgeneration %}{% break %}{% endfor %}",
             "user",
         ),
+        ("{% if messages is iterable and tools is not iterable %}yes{% endif %}", "yes"),
         ("{{ strftime_now('%d %b %Y') | length }}", "11"),
     ] {
         assert_eq!(render(template).unwrap(), expected);
