@@ -3,14 +3,15 @@
 use anywarp_core::{Result, Stream, TensorProblem};
 use smallvec::SmallVec;
 
-use super::{Weights, cpu};
+use super::{Weights, cpu, gpu};
 use crate::check::{Check, FLOATS, Named};
 use crate::{Path, Tensor};
 
 /// `y = x·Wᵀ`, for one or more [`Weights`] that share `x`. They are dequantized inside the kernel.
 ///
 /// `x` is `[tokens, columns]`, and each `y` is `[tokens, rows]`. Each is f32, f16 or bf16, with any strides.
-/// For quantized weights the CPU first rounds `x` to 8 bits in blocks of 32, as llama.cpp does.
+/// For quantized weights the CPU first rounds `x` to 8 bits in blocks of 32, as llama.cpp does. For more than
+/// 8 tokens, a GPU with matrix units may round `x` and the weights to f16.
 ///
 /// ```
 /// use anywarp_core::{Device, Storage, Stream};
@@ -99,7 +100,7 @@ impl Linear {
         } else if crate::cpu::serves(stream) {
             cpu::linear(stream, self, x, outputs)
         } else {
-            Err(super::only_on_the_cpu(stream))
+            gpu::linear(stream, self, x, outputs)
         }
     }
 

@@ -2,10 +2,11 @@
 
 mod cpu;
 mod format;
+mod gpu;
 mod linear;
 mod weights;
 
-use anywarp_core::{Error, Result, Storage, Stream, TensorProblem};
+use anywarp_core::{Result, Storage, Stream, TensorProblem};
 
 pub use self::format::WeightFormat;
 pub use self::linear::Linear;
@@ -35,10 +36,6 @@ pub fn quantize(stream: &Stream, x: &Tensor, format: WeightFormat, bytes: &Stora
     } else if crate::cpu::serves(stream) {
         cpu::quantize(stream, x, &to)
     } else {
-        Err(only_on_the_cpu(stream))
+        gpu::quantize(stream, x, &to)
     }
-}
-
-fn only_on_the_cpu(stream: &Stream) -> Error {
-    Error::Unsupported(format!("{} has no kernels for ggml's weight formats", stream.device()))
 }

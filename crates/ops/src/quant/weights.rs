@@ -5,7 +5,7 @@ use std::fmt;
 use anywarp_core::raw::Held;
 use anywarp_core::{DType, Device, Error, Result, Storage, Stream, TensorProblem};
 
-use super::{WeightFormat, cpu};
+use super::{WeightFormat, cpu, gpu};
 use crate::check::{Check, FLOATS};
 use crate::{Path, Tensor};
 
@@ -16,7 +16,10 @@ use crate::{Path, Tensor};
 pub struct Weights {
     /// Dense: `[rows, columns]` of a float format's own type, or else `[rows, bytes of a row]` of u8.
     pub(super) data: Tensor,
+    /// Then `data` is u8 in a GPU's own layout, and may have more rows and longer ones.
+    pub(super) is_interleaved: bool,
     format: WeightFormat,
+    rows: usize,
     columns: usize,
 }
 
@@ -40,7 +43,12 @@ impl Weights {
             let reason = format!("must number {needed} for {format}[{rows}, {columns}], not {}", bytes.len());
             return Err(Error::invalid_tensor("weights", "bytes", TensorProblem::Length, reason));
         }
-        Weights::new(&Storage::from_slice(bytes, device)?, format, rows, columns)
+        if bytes.is_empty() || matches!(device, Device::Cpu(_)) {
+            return Weights::new(&Storage::from_slice(bytes, device)?, format, rows, columns);
+        }
+        let (bytes, pitch) = gpu::interleave(bytes, format, [rows, columns]);
+        let data = Tensor::new(&Storage::from_slice(&bytes, device)?, &[bytes.len() / pitch, pitch])?;
+        Ok(Weights { data, is_interleaved: true, format, rows, columns })
     }
 
     pub(super) fn over(
@@ -70,7 +78,7 @@ impl Weights {
         let mut data =
             unsafe { Tensor::from_address(address, storage.device(), dtype, &[rows, width], &[width, 1]) }?;
         data.memory = Some(Held::of(storage));
-        Ok(Weights { data, format, columns })
+        Ok(Weights { data, is_interleaved: false, format, rows, columns })
     }
 
     /// How it is stored.
@@ -80,7 +88,7 @@ impl Weights {
 
     /// The number of its layer's outputs.
     pub fn rows(&self) -> usize {
-        self.data.shape()[0]
+        self.rows
     }
 
     /// The number of its layer's inputs.
@@ -99,7 +107,7 @@ impl Weights {
     }
 
     pub(super) fn row_bytes(&self) -> usize {
-        self.data.shape()[1] * self.data.dtype().size()
+        self.columns / self.format.block_elements() * self.format.block_bytes()
     }
 
     pub(super) fn check_device(&self, check: Check, name: &'static str) -> Result<()> {
@@ -132,7 +140,7 @@ impl Weights {
         } else if crate::cpu::serves(stream) {
             cpu::dequantize(stream, self, ids, y)
         } else {
-            Err(super::only_on_the_cpu(stream))
+            gpu::dequantize(stream, self, ids, y)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Weights in ggml's formats: conversions, and products with them.
 
-use anywarp_core::{DType, Device, Error, Result, Storage, TensorProblem};
+use anywarp_core::{DType, Device, Error, Result, Storage, TensorProblem, f16};
 use anywarp_ops::WeightFormat::{self, *};
 use anywarp_ops::{Linear, Path, PathKind, Tensor, Weights, quantize};
 
@@ -48,6 +48,10 @@ fn place(
 fn random(case: &mut Case, format: WeightFormat, shape: [usize; 2], at: Place) -> Matrix {
     let bytes = reference::random_bytes(&mut case.rng, format, shape[0] * shape[1]);
     place(case, &bytes, format, shape, at)
+}
+
+fn compiles_slowly(case: &Case) -> bool {
+    case.device() != Device::CPU && case.device().capabilities().unwrap().is_software
 }
 
 /// At least `columns`, in whole blocks.
@@ -150,15 +154,23 @@ impl Trial<'_> {
 
     fn product(&self, matrix: &Matrix, x: &Operand, norm: &Operand, path: &Path) -> Vec<f64> {
         let rounds = path.kind() == PathKind::Cpu && matrix.weights.format().block_elements() > 1;
+        let is_f16 = path.to_string().ends_with("f16");
+        // A token is scaled to the top of f16's range, where these small numbers too are normal.
+        let narrow = |value: f64, scale: f64| match is_f16 {
+            true => f16::from_f32((value * scale) as f32).to_f64() / scale,
+            false => value,
+        };
+        let weights: &Vec<f64> = &matrix.values.iter().map(|&weight| narrow(weight, 1.0)).collect();
         let row = |index: usize| index * self.columns..(index + 1) * self.columns;
         let token = |token: usize| {
             let x = reference::activations(
                 &x.values[row(token)],
                 self.has_norm.then_some((&norm.values, EPSILON)),
                 rounds,
+                |value| narrow(value, 16384.0),
             );
             (0..matrix.weights.rows())
-                .map(move |index| matrix.values[row(index)].iter().zip(&x).map(|(w, x)| w * x).sum())
+                .map(move |index| weights[row(index)].iter().zip(&x).map(|(w, x)| w * x).sum())
         };
         (0..self.tokens).flat_map(token).collect()
     }
@@ -227,9 +239,16 @@ fn quantizing_gives_the_references_bytes() {
 fn every_format_multiplies_one_token_and_many() {
     on_each_device(|case| {
         for &format in WeightFormat::ALL {
-            for (tokens, place) in
-                [(1, Place::Uploaded), (2, Place::Misaligned), (11, Place::Mapped), (19, Place::Uploaded)]
-            {
+            let all = [
+                (1, Place::Uploaded),
+                (2, Place::Misaligned),
+                (3, Place::Mapped),
+                (11, Place::Mapped),
+                (19, Place::Uploaded),
+            ];
+            // Each is another kernel, which a software GPU is slow to compile.
+            let other = case.rng.usize(1..all.len());
+            for (tokens, place) in if compiles_slowly(case) { vec![all[0], all[other]] } else { all.into() } {
                 let rows = 33 + 2 * case.rng.usize(..12);
                 let columns = whole(format, if tokens == 19 { 77 } else { 645 + case.rng.usize(..100) });
                 Trial { place, ..Trial::plain(&[(format, rows)], tokens, columns) }.run(case);
@@ -242,7 +261,8 @@ fn every_format_multiplies_one_token_and_many() {
 fn a_transformers_four_calls_work() {
     on_each_device(|case| {
         for tokens in [1, 9] {
-            for [main, other] in [[Q4_0, Q4_0], [Q4_K, Q6_K], [F16, Q8_0]] {
+            let pairs = [[Q4_0, Q4_0], [Q4_K, Q6_K], [F16, Q8_0]];
+            for &[main, other] in &pairs[..if compiles_slowly(case) { 1 } else { 3 }] {
                 let (qkv, pair) = ([(main, 43), (main, 16), (other, 21)], [(main, 37), (other, 37)]);
                 Trial { has_norm: true, has_biases: true, ..Trial::plain(&qkv, tokens, 256) }.run(case);
                 Trial { has_norm: true, is_gated: true, ..Trial::plain(&pair, tokens, 256) }.run(case);
@@ -255,7 +275,13 @@ fn a_transformers_four_calls_work() {
 #[test]
 fn options_types_and_layouts_combine() {
     on_each_device(|case| {
-        for _ in 0..if case.device() == Device::CPU { 40 } else { 8 } {
+        for _ in 0..if compiles_slowly(case) {
+            2
+        } else if case.device() == Device::CPU {
+            40
+        } else {
+            12
+        } {
             let rng = &mut case.rng;
             let is_gated = rng.u8(..3) == 0;
             let mut matrices: Vec<_> = (0..rng.usize(1..4) + usize::from(is_gated))
@@ -291,6 +317,11 @@ fn many_tokens_and_many_rows_work() {
         Trial { accumulates: true, ..Trial::plain(&[(Q4_0, 35), (F16, 3)], 587, 32) }.run(case);
         Trial { is_gated: true, ..Trial::plain(&[(Q8_0, 33), (Q8_0, 33)], 270, 32) }.run(case);
         Trial::plain(&[(Q4_0, 2051), (Q8_0, 1001)], 1, 96).run(case);
+        Trial { has_norm: true, is_gated: true, ..Trial::plain(&[(Q4_0, 33), (Q4_0, 33)], 1, 4896) }
+            .run(case);
+        if !compiles_slowly(case) {
+            Trial::plain(&[(Q4_0, 3401)], 399, 32).run(case);
+        }
     });
 }
 

@@ -92,7 +92,12 @@ pub fn quantize(format: WeightFormat, values: &[f64]) -> Vec<u8> {
 }
 
 /// What the weights are multiplied by: one token's `x`, after any RMSNorm and any rounding to 8 bits.
-pub fn activations(x: &[f64], rms_norm: Option<(&[f64], f32)>, rounds: bool) -> Vec<f64> {
+pub fn activations(
+    x: &[f64],
+    rms_norm: Option<(&[f64], f32)>,
+    rounds: bool,
+    narrow: impl Fn(f64) -> f64,
+) -> Vec<f64> {
     let (mut values, mut factor) = (x.to_vec(), 1.0);
     if let Some((weight, epsilon)) = rms_norm {
         values.iter_mut().zip(weight).for_each(|(value, weight)| *value *= weight);
@@ -106,5 +111,5 @@ pub fn activations(x: &[f64], rms_norm: Option<(&[f64], f32)>, rounds: bool) -> 
                 / 127.0;
         }
     }
-    values.iter().map(|value| value * factor).collect()
+    values.iter().map(|&value| narrow(value) * factor).collect()
 }
