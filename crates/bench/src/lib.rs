@@ -3,6 +3,7 @@
 mod attention;
 mod case;
 mod ceiling;
+mod conv;
 mod gemm;
 mod peer;
 mod report;
@@ -25,6 +26,8 @@ pub enum Suite {
     Gemm(Options),
     /// Flash attention: forward, backward and decoding
     Attention(Options),
+    /// Convolution and max pooling: ResNet's and MobileNet's layers, forward and backward
+    Conv(Options),
 }
 
 #[derive(clap::Args)]
@@ -51,6 +54,7 @@ impl Suite {
         let (list, options): (fn(Scale) -> Vec<Case>, _) = match self {
             Suite::Gemm(options) => (gemm::cases, options),
             Suite::Attention(options) => (attention::cases, options),
+            Suite::Conv(options) => (conv::cases, options),
         };
         let device = options.device.map_or_else(Device::from_env, Ok)?;
         let stream = Stream::new(device)?;

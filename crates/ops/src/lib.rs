@@ -11,6 +11,7 @@ mod attention;
 #[doc(hidden)]
 pub mod blas;
 mod check;
+mod conv;
 mod copy;
 mod cpu;
 mod cross_entropy;
@@ -24,6 +25,7 @@ mod optimizer;
 mod path;
 #[doc(hidden)]
 pub mod peak;
+mod pool;
 mod quant;
 mod real;
 mod reduction;
@@ -35,6 +37,7 @@ mod vendor;
 
 pub use activation::Activation;
 pub use attention::Attention;
+pub use conv::Conv2d;
 pub use copy::{copy, fill};
 pub use cross_entropy::CrossEntropy;
 pub use elementwise::{Binary, Unary, scaled_add, swiglu, swiglu_backward};
@@ -43,6 +46,7 @@ pub use gemm::Gemm;
 pub use norm::Norm;
 pub use optimizer::{AdamW, Sgd};
 pub use path::{Path, PathKind};
+pub use pool::MaxPool2d;
 pub use quant::{Linear, WeightFormat, Weights, quantize};
 pub use reduction::Reduction;
 pub use rope::{Rope, RopeLayout};

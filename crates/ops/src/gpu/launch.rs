@@ -32,6 +32,8 @@ pub enum Argument<'a> {
     Write(&'a Tensor),
     /// Refused if it does not fit.
     I32(usize),
+    /// An `i32` that may be negative.
+    Bits32(u32),
     I64(usize),
     F32(f32),
     F64(f64),
@@ -138,6 +140,7 @@ pub fn launch<K: Kernel>(
         let (bits, size) = match *argument {
             Argument::Read(tensor) | Argument::Write(tensor) => (tensor.address, 8),
             Argument::I32(value) => (narrow(value)? as u64, 4),
+            Argument::Bits32(bits) => (bits.into(), 4),
             Argument::I64(value) => (value as u64, 8),
             Argument::F32(value) => (value.to_bits().into(), 4),
             Argument::F64(value) => (value.to_bits(), 8),

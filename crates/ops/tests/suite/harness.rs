@@ -35,6 +35,8 @@ pub enum Layout {
     Padded,
     /// As `Padded`, with the last two axes' strides swapped.
     Transposed,
+    /// As `Dense`, but the second axis varies fastest.
+    ChannelsLast,
 }
 
 pub struct Operand {
@@ -80,10 +82,16 @@ impl Case {
     }
 
     fn place<T: Numeric>(&mut self, shape: &[usize], layout: Layout, values: &[f64]) -> Operand {
-        let offset = if layout == Layout::Dense { 64 } else { 1 + 2 * self.rng.usize(..4) };
+        let offset = if matches!(layout, Layout::Dense | Layout::ChannelsLast) {
+            64
+        } else {
+            1 + 2 * self.rng.usize(..4)
+        };
         let mut order: Vec<usize> = (0..shape.len()).rev().collect();
         if layout == Layout::Transposed && shape.len() > 1 {
             order.swap(0, 1);
+        } else if layout == Layout::ChannelsLast && shape.len() > 2 {
+            order[..shape.len() - 1].rotate_right(1);
         }
         let (mut strides, mut reach) = (vec![0; shape.len()], 1);
         for (rank, &axis) in order.iter().enumerate() {

@@ -4,6 +4,7 @@
 mod attention;
 mod attention_cpu;
 mod attention_reference;
+mod conv;
 mod copy;
 mod elementwise;
 mod embedding;
@@ -12,6 +13,7 @@ mod gemm_cpu;
 mod harness;
 mod norm;
 mod optimizer;
+mod pool;
 mod quant;
 mod quant_reference;
 mod reduction;

@@ -21,7 +21,7 @@ use crate::gpu::multiprocessors;
 use crate::{Path, PathKind, Tensor};
 
 /// Rows, columns and places are counted in `i32`, a little past their ends. Offsets are `i64`.
-const MOST_LINES: usize = (1 << 31) - (1 << 12);
+pub const MOST_LINES: usize = (1 << 31) - (1 << 12);
 /// The lines of one factor from which it pays to align the other.
 const LEAST_REUSE: usize = 256;
 

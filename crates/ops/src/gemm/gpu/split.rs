@@ -38,11 +38,24 @@ impl Grid {
         factors: &[Factor; 2],
         kernel: impl Fn(Epilogue) -> K,
     ) -> Result<()> {
+        self.multiply_with(stream, problem, factors, &[], kernel)
+    }
+
+    /// As [`Grid::multiply`], for a kernel with more parameters after those.
+    pub fn multiply_with<K: Kernel>(
+        self,
+        stream: &Stream,
+        problem: &Problem,
+        factors: &[Factor; 2],
+        more: &[Argument<'_>],
+        kernel: impl Fn(Epilogue) -> K,
+    ) -> Result<()> {
         let size @ [_, splits, _] = self.size(problem);
         let run = |problem: &Problem| {
             let views = factors.iter().flat_map(|factor| View::arguments(&factor.tensor, Argument::Read));
             let depths = [Argument::I32(problem.k), Argument::I32(self.depth)];
-            let arguments: Vec<_> = Epilogue::arguments(problem).chain(views).chain(depths).collect();
+            let arguments: Vec<_> =
+                Epilogue::arguments(problem).chain(views).chain(depths).chain(more.iter().copied()).collect();
             launch(stream, &kernel(Epilogue::of(problem)), size, &arguments)
         };
         if splits == 1 {

@@ -136,13 +136,13 @@ impl Tiling {
         32 * (self.block[0] / self.warp[0]) * (self.block[1] / self.warp[1])
     }
 
-    fn grid(self, problem: &Problem, processors: usize) -> Grid {
+    pub fn grid(self, problem: &Problem, processors: usize) -> Grid {
         let together = if self.block[0] * self.block[1] > 128 * 128 { 1 } else { 2 };
         Grid::new(problem, self.block, 8 * STEP_BYTES / problem.a.dtype().size(), together * processors)
     }
 
     /// A guess at the time, in no unit: that of the sums and of the reads, on the busiest multiprocessor.
-    fn cost(self, problem: &Problem, processors: usize) -> f64 {
+    pub fn cost(self, problem: &Problem, processors: usize) -> f64 {
         let (grid, [rows, columns]) = (self.grid(problem, processors), self.block);
         let rounds = grid.size(problem).iter().product::<usize>().div_ceil(processors);
         rounds as f64 * (grid.depth + 64) as f64 * (rows * columns + 64 * (rows + columns)) as f64
