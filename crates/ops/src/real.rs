@@ -24,7 +24,7 @@ pub trait Real:
 
     fn ln(self) -> Self;
 
-    /// It may reach zero and infinity a little before [`Real::exp`].
+    /// It may reach zero and infinity a little before [`Real::exp`], and lose a digit on its way there.
     #[inline(always)]
     fn quick_exp(self) -> Self {
         self.exp()
@@ -121,7 +121,21 @@ impl Real for Expr<'_> {
     }
 
     fn quick_reciprocal(self) -> Self {
-        if self.ty() == Type::F32 { self.math(MathFn::FastRcp) } else { 1.0 / self }
+        if self.ty() != Type::F32 {
+            return 1.0 / self;
+        }
+        // A division would branch. This is a guess and a step of Newton's, in which `min` drops infinity's NaN.
+        let root = self.math(MathFn::Rsqrt);
+        let guess = root * root;
+        guess.fma(guess.fma(-self, 1.0).min(1.0), guess)
+    }
+
+    fn quick_exp(self) -> Self {
+        if self.ty() == Type::F32 {
+            (self * std::f64::consts::LOG2_E).math(MathFn::FastExp2)
+        } else {
+            self.exp()
+        }
     }
 
     fn if_nan(self, then: Self, otherwise: Self) -> Self {

@@ -74,7 +74,7 @@ pub fn transpose(
         }
     };
     operands.hold(stream, &|| {
-        cpu::parallel(across * down * batch.len(), (SIDE * SIDE) as f32 * 0.5, |tiles, _| {
+        cpu::parallel_shares(across * down * batch.len(), (SIDE * SIDE) as f32 * 0.5, |tiles, _| {
             with_scratch::<u64, 1>([SIDE * SIDE], |[buffer]| {
                 tiles.for_each(|tile| copy_tile(tile, buffer as usize))
             })

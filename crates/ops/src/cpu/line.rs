@@ -2,6 +2,7 @@
 
 use anywarp_core::{DType, bf16, f16};
 
+use super::cache::{LINE_BYTES, prefetch};
 use super::simd::{Convert, Element, Floats, with_floats};
 use crate::Tensor;
 
@@ -44,6 +45,15 @@ impl Line {
     #[inline(always)]
     pub fn as_f32(self) -> Option<*mut f32> {
         (self.dtype == DType::F32 && self.stride == 1).then_some(self.address as *mut f32)
+    }
+
+    /// Asks for its first elements to be brought into the cache, if it is contiguous. They need not exist.
+    #[inline(always)]
+    pub fn prefetch(self, count: usize) {
+        let bytes = if self.stride == 1 { count * self.dtype.size() } else { 0 };
+        for line in 0..bytes.div_ceil(LINE_BYTES) {
+            prefetch::<1>(self.address.wrapping_add(line * LINE_BYTES) as *const u8);
+        }
     }
 
     /// Fills `to` with its first elements.

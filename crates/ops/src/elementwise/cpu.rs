@@ -59,9 +59,9 @@ impl Operands<'_> {
         self.hold(stream, &|| match total.div_ceil(SHARE) {
             // Too few to be worth a look at the clock.
             ..=8 => walk(0, total),
-            shares => {
-                cpu::parallel(shares, nanos, |part, _| walk(part.start * SHARE, total.min(part.end * SHARE)))
-            }
+            shares => cpu::parallel_shares(shares, nanos, |part, _| {
+                walk(part.start * SHARE, total.min(part.end * SHARE))
+            }),
         })?;
         Ok(cpu::path())
     }
@@ -104,6 +104,8 @@ fn as_f32(stream: &Stream, operands: &Operands<'_>, kernel: &Kernel<'_>) -> Resu
                     own.map(|start| if start.is_null() { null_mut() } else { start.wrapping_add(at) });
                 for &(slot, role, dtype) in &buffered {
                     pointers[slot] = buffers[slot];
+                    // Memory would otherwise be idle while the kernel runs.
+                    line(slot, dtype).from(count).prefetch(BLOCK.min(piece.count - at - count));
                     let buffer = std::slice::from_raw_parts_mut(buffers[slot], count);
                     if role.reads() && strides[slot] != 0 {
                         line(slot, dtype).read(buffer);
@@ -122,7 +124,7 @@ fn as_f32(stream: &Stream, operands: &Operands<'_>, kernel: &Kernel<'_>) -> Resu
 }
 
 /// # Safety
-/// The processor has the vectors, and each pointer is null or has `count` elements.
+/// The processor has the vectors, and each pointer has `count` elements, or is null and not required.
 unsafe fn apply<V: Floats, F: Formula>(
     formula: F,
     settings: &Settings<f32>,
@@ -164,14 +166,14 @@ unsafe fn step<V: Floats, F: Formula, const WHOLE: bool>(
     unsafe {
         let mut values = [Lanes(V::zero()); SLOTS];
         for slot in 0..F::ROLES.len() {
-            if F::ROLES[slot].reads() && !pointers[slot].is_null() {
+            if F::ROLES[slot].reads() && (slot < F::REQUIRED || !pointers[slot].is_null()) {
                 let from = pointers[slot].add(at);
                 values[slot] = Lanes(if WHOLE { V::load(from) } else { V::load_first(from, count) });
             }
         }
         formula.apply(&mut values, settings);
         for slot in 0..F::ROLES.len() {
-            if F::ROLES[slot].writes() && !pointers[slot].is_null() {
+            if F::ROLES[slot].writes() && (slot < F::REQUIRED || !pointers[slot].is_null()) {
                 let (value, to) = (values[slot].0, pointers[slot].add(at));
                 if WHOLE { value.store(to) } else { value.store_first(to, count) }
             }

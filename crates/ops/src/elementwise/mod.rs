@@ -46,6 +46,8 @@ pub trait Formula: Copy + Eq + Hash + Send + Sync + 'static {
     const NAME: &'static str;
     /// One for each tensor. The first is written.
     const ROLES: &'static [Role];
+    /// The tensors after this many may be absent.
+    const REQUIRED: usize = Self::ROLES.len();
     /// How many it uses.
     const SETTINGS: usize = 0;
 
@@ -60,6 +62,7 @@ pub fn run<F: Formula>(
     settings: &[f32],
     tensors: &[Option<Named<'_>>],
 ) -> Result<Path> {
+    debug_assert!(tensors[..F::REQUIRED].iter().all(Option::is_some));
     let Some(operands) = Operands::checked(Check::new(F::NAME, stream), F::ROLES, FLOATS, tensors)? else {
         return Ok(Path::EMPTY);
     };

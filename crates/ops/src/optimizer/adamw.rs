@@ -104,6 +104,7 @@ struct Step;
 impl Formula for Step {
     const NAME: &'static str = "adamw";
     const ROLES: &'static [Role] = &[Role::Update, Role::Update, Role::Update, Role::Read, Role::Write];
+    const REQUIRED: usize = 4;
     const SETTINGS: usize = 9;
 
     #[inline(always)]

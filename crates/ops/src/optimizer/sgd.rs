@@ -68,7 +68,7 @@ impl Sgd {
         let (velocity, copy) =
             (velocity.map(|velocity| ("velocity", velocity)), copy.map(|copy| ("copy", copy)));
         check_tensors(check, gradient, weights, &[velocity])?;
-        let tensors = [Some(("weights", weights)), velocity, Some(("gradient", gradient)), copy];
+        let tensors = [Some(("weights", weights)), Some(("gradient", gradient)), velocity, copy];
         let step = Step { is_nesterov: self.is_nesterov };
         elementwise::run(stream, step, &settings.map(|(_, value)| value as f32), &tensors)
     }
@@ -81,11 +81,12 @@ struct Step {
 
 impl Formula for Step {
     const NAME: &'static str = "sgd";
-    const ROLES: &'static [Role] = &[Role::Update, Role::Update, Role::Read, Role::Write];
+    const ROLES: &'static [Role] = &[Role::Update, Role::Read, Role::Update, Role::Write];
+    const REQUIRED: usize = 2;
     const SETTINGS: usize = 4;
 
     #[inline(always)]
-    fn apply<R: Real>(self, [weight, velocity, gradient, copy, _]: &mut Values<R>, settings: &Settings<R>) {
+    fn apply<R: Real>(self, [weight, gradient, velocity, copy, _]: &mut Values<R>, settings: &Settings<R>) {
         let [scale, decay, momentum, learning_rate, ..] = *settings;
         let gradient = weight.mul_add(decay, *gradient * scale);
         *velocity = velocity.mul_add(momentum, gradient);

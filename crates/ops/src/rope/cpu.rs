@@ -22,7 +22,7 @@ pub fn run(stream: &Stream, problem: &Problem<'_>) -> Result<Path> {
     let writes: SmallVec<[&Tensor; 3]> = parts.iter().map(|part| part.y).collect();
     // Where a head's tokens follow each other, several make a longer stream of memory.
     let strides = parts[0].x.strides();
-    let together = if strides[2] < strides[1] { (batch * sequence / 64).clamp(1, MOST_TOKENS) } else { 1 };
+    let together = if strides[2] < strides[1] { (batch * sequence / 32).clamp(1, MOST_TOKENS) } else { 1 };
     let groups = sequence.div_ceil(together);
     let nanos = 0.2 * (together * size * (4 + parts.iter().map(Part::heads).sum::<usize>())) as f32;
     cpu::run(stream, &reads, &writes, || {
@@ -42,7 +42,7 @@ pub fn run(stream: &Stream, problem: &Problem<'_>) -> Result<Path> {
         if batch * groups == 1 {
             work(0..1, 0)
         } else {
-            cpu::parallel(batch * groups, nanos, work)
+            cpu::parallel_shares(batch * groups, nanos, work)
         }
         Ok(())
     })?;
@@ -103,6 +103,11 @@ unsafe fn turn_tokens<V: Floats>(
                         for token in tokens.clone() {
                             let x = x.offset(head * x_strides[0] + token * x_strides[1]);
                             let y = y.offset(head * y_strides[0] + token * y_strides[1]);
+                            // The processor does not foresee the jump to the next head.
+                            if tokens.len() > 1 && head + 1 < part.heads() {
+                                x.offset(x_strides[0]).prefetch(count);
+                                y.offset(y_strides[0]).prefetch(count);
+                            }
                             let (from, to) =
                                 (x.as_f32().unwrap_or(head_buffer), y.as_f32().unwrap_or(head_buffer));
                             if from == head_buffer {

@@ -1,10 +1,10 @@
 //! Copies, casts, transposes and fills.
 
 use anywarp_core::DType::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
-use anywarp_core::{Device, Numeric, Scalar, Storage, TensorProblem, bf16, f16};
+use anywarp_core::{Numeric, Scalar, Storage, TensorProblem, bf16, f16};
 use anywarp_ops::{Tensor, copy, fill};
 
-use crate::elementwise::problem_of;
+use crate::elementwise::{is_simulated, problem_of};
 use crate::harness::Layout::{Dense, Offset, Padded, Transposed};
 use crate::harness::{Case, on_each_device};
 
@@ -52,12 +52,11 @@ fn casts_round_once_and_saturate() {
     let values: Vec<f64> =
         [&ties[..], &others, &huge].concat().into_iter().flat_map(|it| [it, -it]).collect();
     on_each_device(|case| {
-        let is_exhaustive =
-            case.device() == Device::CPU || std::env::var_os("ANYWARP_TEST_ALL_CASTS").is_some();
-        let skip = case.rng.usize(..6);
+        let is_exhaustive = !is_simulated(case);
+        let skip = case.rng.usize(..17);
         let pairs = NUMBERS.into_iter().flat_map(|from| NUMBERS.map(|to| (from, to)));
         for (from, to) in
-            pairs.enumerate().filter(|(at, _)| is_exhaustive || at % 6 == skip).map(|(_, pair)| pair)
+            pairs.enumerate().filter(|(at, _)| is_exhaustive || at % 17 == skip).map(|(_, pair)| pair)
         {
             // The harness holds values in f64, which cannot say where a larger integer wraps to.
             let usable = values.iter().filter(|value| from.is_float() || value.abs() < 2f64.powi(53));

@@ -185,9 +185,14 @@ fn repeated(operand: &Operand, shape: &[usize], mut index: usize) -> f64 {
     operand.values[place]
 }
 
-/// Every new kernel costs a software device a compilation.
+/// Whether it is a GPU that the CPU imitates, where kernels are slow to compile and to run.
+pub fn is_simulated(case: &Case) -> bool {
+    case.device() != Device::CPU && case.device().capabilities().unwrap().is_software
+}
+
+/// On a GPU, each round is likely to compile a new kernel.
 pub fn rounds(case: &Case, on_cpu: usize) -> usize {
-    if case.device() == Device::CPU { on_cpu } else { on_cpu / 15 }
+    if case.device() == Device::CPU { on_cpu } else { on_cpu / if is_simulated(case) { 30 } else { 5 } }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod attention_reference;
 mod conv;
 mod copy;
 mod elementwise;
+mod elementwise_cpu;
 mod embedding;
 mod gemm;
 mod gemm_cpu;

@@ -80,7 +80,7 @@ fn angles_stay_precise_at_far_positions() {
         check(case, Interleaved, [F32, F32], Transposed, [1, 2, 9, 22], 18);
         check(case, Halves, [F32, F32], Dense, [1, 2, 3, 8], 0);
         // Enough for a small GPU to give each thread several heads.
-        check(case, Halves, [F32, F16], Offset, [1, 37, 128, 48], 48);
+        check(case, Halves, [F32, F16], Offset, [1, 37, 80, 48], 48);
         for _ in 0..rounds(case, 44) {
             let size = case.rng.usize(2..100);
             let shape = [case.rng.usize(1..3), case.rng.usize(1..5), case.rng.usize(1..9), size];

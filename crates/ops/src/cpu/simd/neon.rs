@@ -117,4 +117,17 @@ impl Convert<bf16> for F32 {
         // SAFETY: the caller has 4 elements.
         Self(unsafe { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from.cast()))) })
     }
+
+    /// Rounds as [`Element::narrow`](super::Element::narrow) does.
+    #[inline(always)]
+    unsafe fn store_narrow(self, to: *mut bf16) {
+        // SAFETY: as above.
+        unsafe {
+            let bits = vreinterpretq_u32_f32(self.0);
+            let odd = vandq_u32(vshrq_n_u32::<16>(bits), vdupq_n_u32(1));
+            let rounded = vaddq_u32(vaddq_u32(bits, vdupq_n_u32(0x7fff)), odd);
+            let chosen = vbslq_u32(vceqq_f32(self.0, self.0), rounded, vorrq_u32(bits, vdupq_n_u32(1 << 22)));
+            vst1_u16(to.cast(), vshrn_n_u32::<16>(chosen))
+        }
+    }
 }
