@@ -16,6 +16,9 @@ const ACTIVATIONS: [Activation; 6] = {
 };
 const INFINITY: f64 = f64::INFINITY;
 
+type OfOne = fn(f64) -> f64;
+type OfTwo<T> = fn(T, T) -> T;
+
 /// Ordinary values, and those at which formulas overflow, cancel or make `0 * inf`.
 fn telling_values() -> Vec<f64> {
     let large = [1e-20, 1e-4, 20.0, 50.0, 80.0, 88.5, 89.0, 110.0, 1e4, 1e13, 1e20, 3e38, INFINITY];
@@ -112,7 +115,7 @@ fn activations_are_right_at_every_magnitude() {
 fn unary_functions_are_right_at_every_magnitude() {
     on_each_device(|case| {
         let values = telling_values();
-        let functions: [(_, fn(f64) -> f64); 5] = [
+        let functions: [(_, OfOne); 5] = [
             (Unary::Negate, |x| -x),
             (Unary::Abs, f64::abs),
             (Unary::Exp, f64::exp),
@@ -130,7 +133,7 @@ fn unary_functions_are_right_at_every_magnitude() {
 #[test]
 fn binary_functions_keep_nan_and_wrap_integers() {
     on_each_device(|case| {
-        let functions: [(_, fn(f64, f64) -> f64, Option<fn(i32, i32) -> i32>); 6] = [
+        let functions: [(_, OfTwo<f64>, Option<OfTwo<i32>>); 6] = [
             (Binary::Add, |a, b| a + b, Some(i32::wrapping_add)),
             (Binary::Subtract, |a, b| a - b, Some(i32::wrapping_sub)),
             (Binary::Multiply, |a, b| a * b, Some(i32::wrapping_mul)),
