@@ -5,6 +5,7 @@ mod case;
 mod ceiling;
 mod conv;
 mod gemm;
+mod norms;
 mod peer;
 mod report;
 mod timing;
@@ -24,6 +25,8 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 pub enum Suite {
     /// Matrix products: square, odd and skinny
     Gemm(Options),
+    /// Norms, softmax and other work along rows, forward and backward
+    Norms(Options),
     /// Flash attention: forward, backward and decoding
     Attention(Options),
     /// Convolution and max pooling: ResNet's and MobileNet's layers, forward and backward
@@ -53,6 +56,7 @@ impl Suite {
     pub fn run(self, print: &mut dyn FnMut(&str) -> Result) -> Result {
         let (list, options): (fn(Scale) -> Vec<Case>, _) = match self {
             Suite::Gemm(options) => (gemm::cases, options),
+            Suite::Norms(options) => (norms::cases, options),
             Suite::Attention(options) => (attention::cases, options),
             Suite::Conv(options) => (conv::cases, options),
         };

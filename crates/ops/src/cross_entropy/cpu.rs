@@ -14,14 +14,9 @@ pub fn run(stream: &Stream, check: Check, settings: &CrossEntropy, tensors: Tens
     let (rows, kernel, dtype) = (tensors.rows(), row_kernel(logits), logits.dtype());
     let (length, total) = (rows.length, settings.gradient_scale);
     let target_at = |address: *mut u8| {
+        let offset = (address as usize - targets.address as usize) >> targets.dtype().size().ilog2();
         // SAFETY: it is called only with addresses of targets, while those are held.
-        let target = unsafe {
-            match targets.dtype() {
-                DType::I64 => *address.cast::<i64>(),
-                DType::U32 => (*address.cast::<u32>()).into(),
-                _ => (*address.cast::<i32>()).into(),
-            }
-        };
+        let target = unsafe { cpu::read_index(targets, offset) };
         (Some(target) != settings.ignore_index).then_some(target)
     };
     // SAFETY: the tensors are checked and held, every target is a class, and each row goes to one thread.

@@ -53,7 +53,7 @@ impl Kernel for Losses {
             ["ignores", "has_losses"].map(|name| kernel.scalar(name, Type::I32).ne(0));
         let scale = kernel.scalar("gradient_scale", Type::F32);
 
-        let (team, ([logits, target, dlogits, loss], is_real)) = (rows.team, rows.own());
+        let (team, [logits, target, dlogits, loss]) = (rows.team, rows.own());
         let (logits, target) = (team.hold(&logits), target.start.load());
         let target = if targets == DType::U32 { target.cast_u(Type::I64) } else { target.cast(Type::I64) };
         let (is_ignored, is_class) =
@@ -63,14 +63,14 @@ impl Kernel for Losses {
 
         // The thread that may overwrite the target's logit is the one that reads it.
         let owner = (target >> i64::from(plan.width.ilog2())) & (plan.threads as i64 - 1);
-        kernel.if_(is_real & has_losses & team.lane.eq(owner), || {
+        kernel.if_(team.index().lt(rows.count) & has_losses & team.lane.eq(owner), || {
             let logit = kernel.var(kernel.float(Type::F32, f64::NAN));
             kernel.if_(is_class, || kernel.set(logit, logits.at(target).load().cast(Type::F32)));
             loss.start.store((!is_ignored).select(sum.math(MathFn::Log) + (max - kernel.get(logit)), 0.0));
         });
         if has_gradient {
             let factor = (is_class & sum.ne(0.0)).select(scale / sum, f64::NAN);
-            kernel.if_(is_real, || {
+            rows.if_real(|| {
                 team.sweep(|stretch| {
                     let gradient = |(x, place)| {
                         let term = target.eq(place).select(-scale, 0.0);

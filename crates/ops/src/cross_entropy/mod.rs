@@ -5,7 +5,7 @@ mod gpu;
 
 use anywarp_core::{DType, Result, Stream};
 
-use crate::check::Check;
+use crate::check::{Check, INDICES};
 use crate::rows::{Rows, check_alike, check_rows};
 use crate::{Path, Tensor};
 
@@ -102,7 +102,7 @@ impl CrossEntropy {
         let (check, Tensors { logits, targets, dlogits, losses }) =
             (Check::new("cross-entropy", stream), tensors);
         let (leading, _) = check_rows(check, ("logits", logits))?;
-        check.exactly(("targets", targets), &[DType::I32, DType::I64, DType::U32], leading)?;
+        check.exactly(("targets", targets), INDICES, leading)?;
         check.setting(self.gradient_scale.is_finite(), || {
             format!("the gradient scale must be finite, but is {}", self.gradient_scale)
         })?;

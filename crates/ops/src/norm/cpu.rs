@@ -58,7 +58,7 @@ pub fn forward(stream: &Stream, norm: &Norm, [x, y]: [&Tensor; 2]) -> Result<Pat
     let kernel: unsafe fn(Settings, [*mut u8; 2]) = kernel_for!(x, forward_row);
     run(stream, norm, &[x], &[y], |settings| {
         // SAFETY: the tensors are checked and held, and each row goes to one thread.
-        cpu::parallel(rows.count, rows.nanos(0.15), |range, _| unsafe {
+        cpu::parallel_shares(rows.count, rows.nanos(0.15), |range, _| unsafe {
             rows.visit(range, Some(1), &mut |row| kernel(settings, row));
         });
     })
@@ -81,7 +81,7 @@ pub fn backward(
     let partials = new_partials(stream, wanted, [parts, length])?;
     let kernel: unsafe fn(Settings, [*mut u8; 3], [Option<*mut f32>; 2]) = kernel_for!(x, backward_row);
     let path = run(stream, norm, &[x, dy], &[dx], |settings| {
-        cpu::parallel(parts, rows.nanos(0.3) * per_part as f32, |parts, _| {
+        cpu::parallel_shares(parts, rows.nanos(0.3) * per_part as f32, |parts, _| {
             for part in parts {
                 // SAFETY: the tensors are checked and held, nothing else knows of the partial sums yet, and
                 // each part goes to one thread.

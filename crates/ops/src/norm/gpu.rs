@@ -140,10 +140,10 @@ impl Kernel for Forward {
 
     fn build(&self, kernel: &KernelBuilder) {
         let rows = KernelRows::declare(kernel, self.plan, ["x", "y"].map(|name| (name, self.dtype)));
-        let (norm, team, ([x, y], is_real)) = (self.form.declare(kernel), rows.team, rows.own());
+        let (norm, team, [x, y]) = (self.form.declare(kernel), rows.team, rows.own());
         let x = [team.hold(&x)];
         let moments = norm.moments(team, &x)[0];
-        kernel.if_(is_real, || {
+        rows.if_real(|| {
             team.sweep(|stretch| stretch.store(&y, &norm.applier(stretch)(moments, &stretch.load(&x[0]))));
         });
     }
@@ -200,7 +200,8 @@ impl Kernel for Backward {
 
         let first = kernel.block_index()[0] * plan.teams() as i64;
         let in_block = team.index() - first;
-        let one_row = |index| {
+        let one_row = |first| {
+            let index = in_block + first;
             let [x, dy, dx] = rows.row(index);
             let (x, dy) = ([team.hold(&x)], team.hold(&dy));
             let moments = norm.moments(team, &x)[0];
@@ -210,6 +211,7 @@ impl Kernel for Backward {
                 vec![stretch.dot(&g, &normalized(stretch)), stretch.sum(&g)]
             });
             let means = map(&sums, |sum| sum * share(team));
+            rows.wait_for_idle_teams(first);
             kernel.if_(rows.count.gt(index), || {
                 team.sweep(|stretch| {
                     let (n, dy) = (normalized(stretch), stretch.load(&dy));
@@ -221,8 +223,8 @@ impl Kernel for Backward {
             });
         };
         match wanted {
-            [false, false] => one_row(team.index()),
-            _ => kernel.for_(first, rows.count, teams, |first| one_row(first + in_block)),
+            [false, false] => one_row(first),
+            _ => kernel.for_(first, rows.count, teams, one_row),
         }
         dweight.iter().chain(&dbias).for_each(Sums::finish);
     }

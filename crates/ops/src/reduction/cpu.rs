@@ -28,7 +28,7 @@ pub fn run(stream: &Stream, pass: &Pass<'_>) -> Result<Path> {
     let (job, tiles) = (Job { pass, values: reads[0], loops, is_float }, neighbours.size.div_ceil(tile));
     let nanos = (tile * (part_length + 16)) as f32 * 0.1;
     cpu::run(stream, &reads, &pass.to.tensors(), || {
-        cpu::parallel(others.len() * pass.parts * tiles, nanos, |tasks, _| {
+        cpu::parallel_shares(others.len() * pass.parts * tiles, nanos, |tasks, _| {
             for task in tasks {
                 let (first, part) = (task % tiles * tile, task / tiles % pass.parts);
                 let [from, to] = others.offsets(task / tiles / pass.parts);

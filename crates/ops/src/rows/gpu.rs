@@ -127,9 +127,23 @@ impl<'b, const N: usize> KernelRows<'b, N> {
         std::array::from_fn(|tensor| self.firsts[tensor].offset(offsets[tensor]))
     }
 
-    /// The row of this team, and whether it is a real one.
-    pub fn own(&self) -> ([Row<'b>; N], Expr<'b>) {
-        let index = self.team.index();
-        (self.row(index), index.lt(self.count))
+    /// Comes between the first reads and the first writes, in a block whose first team has the row `first`.
+    /// Teams past the end read the last row, and those within a warp have met no barrier since.
+    pub fn wait_for_idle_teams(&self, first: Expr<'b>) {
+        let Team { kernel, plan, .. } = self.team;
+        if plan.threads <= 32 {
+            kernel.if_((first + plan.teams() as i64).gt(self.count), || kernel.barrier());
+        }
+    }
+
+    /// Runs `write` if this team's row is a real one.
+    pub fn if_real(&self, write: impl FnOnce()) {
+        self.wait_for_idle_teams(self.team.kernel.block_index()[0] * self.team.plan.teams() as i64);
+        self.team.kernel.if_(self.team.index().lt(self.count), write);
+    }
+
+    /// The row of this team.
+    pub fn own(&self) -> [Row<'b>; N] {
+        self.row(self.team.index())
     }
 }

@@ -4,7 +4,7 @@ use anywarp_core::DType;
 use anywarp_ir::{Expr, Type};
 
 use super::gpu::{BLOCK, Plan};
-use crate::gpu::words::{pack, per_word, unpack, word_type};
+use crate::gpu::words::{per_word, unpack, word_type};
 use crate::gpu::{KernelBuilder, Pointer};
 
 #[derive(Clone)]
@@ -69,9 +69,12 @@ impl<'b> Team<'b> {
     /// This thread's pieces from `first` on.
     pub fn stretch(self, first: Expr<'b>) -> Stretch<'b> {
         let Plan { width, threads, pieces, .. } = self.plan;
+        // No other warp writes here, unless a barrier comes between.
+        let spare = (self.lane * width as i64).min(self.length - width as i64);
         let piece = |piece: usize| {
             let place = first + (self.lane + (piece * threads) as i64) * width as i64;
-            (place.min(self.length - width as i64), place.lt(self.length))
+            let is_real = place.lt(self.length);
+            (is_real.select(place, spare), is_real)
         };
         Stretch { width, pieces: (0..pieces).map(piece).collect() }
     }
@@ -101,7 +104,7 @@ impl<'b> Team<'b> {
     }
 }
 
-/// The pieces that one thread has in hand. Those past the row's end read as copies of its last piece.
+/// The pieces that one thread has in hand. Those past the row's end read as copies of a real piece.
 pub struct Stretch<'b> {
     width: usize,
     /// Where each starts, and whether it is a real one.
@@ -125,12 +128,7 @@ impl<'b> Stretch<'b> {
     pub fn store(&self, row: &Row<'b>, values: &[Expr<'b>]) {
         for (&(place, is_real), values) in self.pieces.iter().zip(values.chunks(self.width)) {
             let to = self.address(row, place);
-            let values: Vec<_> = values.iter().map(|value| value.cast(to.element)).collect();
-            let words = if self.width > 1 { pack(&values) } else { values };
-            let to = to.cast(words[0].ty());
-            place.builder().if_(is_real, || {
-                words.chunks(4).enumerate().for_each(|(chunk, words)| to.plus(4 * chunk).store_many(words));
-            });
+            place.builder().if_(is_real, || to.store_run(values));
         }
     }
 

@@ -40,7 +40,7 @@ pub fn with_wide_row(output: Option<&Tensor>, length: usize, work: impl FnOnce(*
 pub fn forward(stream: &Stream, [x, y]: [&Tensor; 2]) -> Result<Path> {
     let (rows, kernel) = (Rows::new([x, y]), row_kernel(x));
     cpu::run(stream, &[x], &[y], || {
-        cpu::parallel(rows.count, rows.nanos(ELEMENT_NANOS), |range, _| {
+        cpu::parallel_shares(rows.count, rows.nanos(ELEMENT_NANOS), |range, _| {
             // SAFETY: the tensors are checked and held, and each row goes to one thread.
             with_wide_row(Some(y), rows.length, |wide| unsafe {
                 rows.visit(range, Some(1), &mut |[x, row]| {
@@ -58,7 +58,7 @@ pub fn backward(stream: &Stream, [y, dy, dx]: [&Tensor; 3]) -> Result<Path> {
     let kernel: unsafe fn([*mut u8; 3], usize) = kernel_for!(y, backward_row);
     cpu::run(stream, &[y, dy], &[dx], || {
         // SAFETY: as in `forward`.
-        cpu::parallel(rows.count, rows.nanos(0.15), |range, _| unsafe {
+        cpu::parallel_shares(rows.count, rows.nanos(0.15), |range, _| unsafe {
             rows.visit(range, Some(2), &mut |row| kernel(row, rows.length));
         });
         Ok(())

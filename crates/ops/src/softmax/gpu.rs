@@ -75,20 +75,20 @@ impl Kernel for Softmax {
 }
 
 fn forward(rows: KernelRows<'_, 2>) {
-    let (team, ([x, y], is_real)) = (rows.team, rows.own());
+    let (team, [x, y]) = (rows.team, rows.own());
     let x = team.hold(&x);
     let [max, sum] = max_and_sum(team, &x);
     let scale = sum.ne(0.0).select(1.0 / sum, 0.0);
-    team.kernel.if_(is_real, || {
+    rows.if_real(|| {
         team.sweep(|stretch| stretch.store(&y, &map(&stretch.load(&x), |x| exp_below(x, max) * scale)));
     });
 }
 
 fn backward(rows: KernelRows<'_, 3>) {
-    let (team, ([y, dy, dx], is_real)) = (rows.team, rows.own());
+    let (team, [y, dy, dx]) = (rows.team, rows.own());
     let (y, dy) = (team.hold(&y), team.hold(&dy));
     let dot = team.sums(1, |stretch| vec![stretch.dot(&stretch.load(&y), &stretch.load(&dy))])[0];
-    team.kernel.if_(is_real, || {
+    rows.if_real(|| {
         team.sweep(|stretch| {
             stretch.store(&dx, &zip(&stretch.load(&y), &stretch.load(&dy), |y, dy| y * (dy - dot)));
         });

@@ -1,9 +1,11 @@
 use anywarp_core::DType::{self, BF16, F16, F32};
-use anywarp_core::{Device, Error, TensorProblem};
+use anywarp_core::{Error, TensorProblem};
 use anywarp_ops::{Norm, PathKind};
 
 use crate::harness::{Case, FLOATS, Layout, Operand, on_each_device};
-use crate::rows::{LAYOUTS, assert_is_gradient, assert_refused, dot, is_imitated, is_real_gpu, problems};
+use crate::rows::{
+    LAYOUTS, assert_is_gradient, assert_refused, dot, is_imitated, is_real_gpu, numbered, problems,
+};
 
 const EPSILON: f32 = 1e-3;
 
@@ -91,19 +93,18 @@ fn the_reference_gradients_match_finite_differences() {
 #[test]
 fn forward_matches_the_reference_and_works_in_place() {
     on_each_device(|case| {
-        let mut paths = Vec::new();
-        for (variant, (dtype, shape, layout)) in problems(case).into_iter().enumerate() {
+        for (variant, (dtype, shape, layout)) in problems(case) {
             let (norm, reference) = random_norm(case, variant, dtype, shape[shape.len() - 1], layout);
             let (x, y) = (case.random(dtype, &shape, layout), case.poisoned(dtype, &shape, layout));
-            paths.push(norm.forward(&case.stream, &x.tensor, &y.tensor).unwrap().to_string());
+            let path = norm.forward(&case.stream, &x.tensor, &y.tensor).unwrap();
+            if path.kind() == PathKind::Portable && variant < 4 {
+                let (rows, moves) =
+                    (["rows in registers", "long rows"][variant / 2], ["", ", by element"][variant % 2]);
+                assert_eq!(path.to_string(), format!("portable {rows}{moves}"));
+            }
             y.assert_close(&reference.forward(&x.values), "y");
             norm.forward(&case.stream, &x.tensor, &x.tensor).unwrap();
             assert_eq!(x.read(), y.read());
-        }
-        if !matches!(case.device(), Device::Cpu(_)) {
-            let expected =
-                ["rows in registers", "rows in registers, by element", "long rows", "long rows, by element"];
-            assert_eq!(paths[..4], expected.map(|path| format!("portable {path}")));
         }
     });
 }
@@ -111,7 +112,7 @@ fn forward_matches_the_reference_and_works_in_place() {
 #[test]
 fn backward_matches_the_reference_and_repeats_in_place() {
     on_each_device(|case| {
-        for (variant, (dtype, shape, layout)) in problems(case).into_iter().enumerate() {
+        for (variant, (dtype, shape, layout)) in problems(case) {
             let length = shape[shape.len() - 1];
             let (norm, reference) = random_norm(case, variant, dtype, length, layout);
             let [x, dy] = [(); 2].map(|()| case.random(dtype, &shape, layout));
@@ -171,7 +172,7 @@ fn gemv_matches_the_reference() {
             problems.extend([true, false].map(|is| (F16, [1, 4096, 4400], Layout::Dense, is)));
             problems.extend([true, false].map(|is| (BF16, [4, 9000, 64], Layout::Dense, is)));
         }
-        for (variant, (dtype, [m, k, n], layout, is_transposed)) in problems.into_iter().enumerate() {
+        for (variant, (dtype, [m, k, n], layout, is_transposed)) in numbered(case, problems) {
             let (norm, reference) = random_norm(case, variant, dtype, k, layout);
             let leading = if m == 1 { vec![] } else { vec![m] };
             let x = case.random(dtype, &[&leading[..], &[k]].concat(), layout);

@@ -4,7 +4,7 @@ use anywarp_ops::PathKind;
 use anywarp_ops::Reduction::{self, ArgMax, Max, Mean, Min, Sum, SumOfSquares};
 
 use crate::harness::{Case, Layout, Operand, on_each_device};
-use crate::rows::{LAYOUTS, assert_refused, dot, is_imitated, is_real_gpu};
+use crate::rows::{LAYOUTS, assert_refused, dot, is_imitated, is_real_gpu, numbered};
 
 fn reference(reduction: Reduction, x: &Operand, kept: &[usize]) -> Vec<f64> {
     let (shape, mut groups) = (x.tensor.shape(), vec![Vec::new(); kept.iter().product()]);
@@ -70,7 +70,7 @@ fn any_axes_match_the_reference() {
             problems.push((Sum, [F16, F32], vec![5000, 768], vec![768], Layout::Dense));
             problems.push((ArgMax, [BF16, I32], vec![500_000, 8], vec![8], Layout::Dense));
         }
-        for (reduction, [from, to], shape, kept, layout) in problems {
+        for (_, (reduction, [from, to], shape, kept, layout)) in numbered(case, problems) {
             let (x, y) = (case.random(from, &shape, layout), case.poisoned(to, &kept, layout));
             reduction.run(&case.stream, &x.tensor, &y.tensor).unwrap();
             y.assert_close(&reference(reduction, &x, &kept), &format!("{reduction:?} of {:?}", x.tensor));

@@ -17,8 +17,18 @@ pub fn is_real_gpu(case: &Case) -> bool {
     !matches!(case.device(), Device::Cpu(_)) && !is_imitated(case)
 }
 
+/// Numbers the problems. The imitated GPUs, which run the same kernels, take every third one each.
+pub fn numbered<T>(case: &Case, problems: Vec<T>) -> Vec<(usize, T)> {
+    let turn = match case.device() {
+        Device::MetalSim(_) => 0,
+        Device::Vulkan(_) => 1,
+        _ => 2,
+    };
+    problems.into_iter().enumerate().filter(|(index, _)| !is_imitated(case) || index % 3 == turn).collect()
+}
+
 /// The first four take each of a GPU's paths.
-pub fn problems(case: &mut Case) -> Vec<(DType, Vec<usize>, Layout)> {
+pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
     let mut problems = vec![
         (F16, vec![70, 520], Layout::Dense),
         (F32, vec![2, 3, 37], Layout::Transposed),
@@ -26,7 +36,7 @@ pub fn problems(case: &mut Case) -> Vec<(DType, Vec<usize>, Layout)> {
         (F16, vec![3, 4099], Layout::Padded),
     ];
     if is_imitated(case) {
-        return problems;
+        return numbered(case, problems);
     }
     problems.extend([(F32, vec![5, 1], Layout::Dense), (F32, vec![70_001], Layout::Offset)]);
     problems.push((F32, vec![2500, 4], Layout::Dense));
@@ -41,7 +51,7 @@ pub fn problems(case: &mut Case) -> Vec<(DType, Vec<usize>, Layout)> {
         problems.extend(large.map(|(dtype, shape)| (dtype, shape.to_vec(), Layout::Dense)));
         problems.extend([(F32, vec![70_000, 10], Layout::Dense), (F32, vec![3_000_001], Layout::Dense)]);
     }
-    problems
+    numbered(case, problems)
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -68,4 +78,14 @@ pub fn assert_refused(result: Result<Path>, expected: TensorProblem) {
         matches!(&result, Err(Error::InvalidTensor { problem, .. }) if *problem == expected),
         "{result:?}"
     );
+}
+
+#[cfg(all(unix, target_arch = "x86_64"))]
+#[test]
+fn each_instruction_set_and_another_number_of_threads() {
+    for (&isa, threads) in anywarp_core::toolchain::host_isas().iter().zip([5, 3, 1]) {
+        for filter in ["norm::", "softmax::", "reduction::"] {
+            crate::harness::run_again(filter, isa, threads);
+        }
+    }
 }

@@ -42,7 +42,7 @@ fn the_reference_gradients_match_finite_differences() {
 #[test]
 fn both_directions_match_the_reference_and_work_in_place() {
     on_each_device(|case| {
-        for (dtype, shape, layout) in problems(case) {
+        for (_, (dtype, shape, layout)) in problems(case) {
             let (length, values) = (shape[shape.len() - 1], logits(case, shape.iter().product()));
             let (x, dy) =
                 (case.with_values(dtype, &shape, layout, &values), case.random(dtype, &shape, layout));
@@ -83,7 +83,7 @@ fn masked_rows_give_zeros_and_undefined_rows_give_nan() {
 fn cross_entropy_matches_the_reference_and_works_in_place() {
     const SCALE: f64 = 0.75;
     on_each_device(|case| {
-        for (variant, (dtype, shape, layout)) in problems(case).into_iter().enumerate() {
+        for (variant, (dtype, shape, layout)) in problems(case) {
             let ((&length, leading), values) =
                 (shape.split_last().unwrap(), logits(case, shape.iter().product()));
             let (index_type, ignored) = [(I64, -100.0), (I32, -1.0), (U32, 4e9), (I32, 1.0)][variant % 4];
