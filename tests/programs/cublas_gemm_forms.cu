@@ -7,7 +7,7 @@
 cublasHandle_t handle;
 const int m = 20, n = 12, k = 24, ld = 32, size = ld * ld;
 const cublasOperation_t N = CUBLAS_OP_N, T = CUBLAS_OP_T;
-const cublasGemmAlgo_t any = CUBLAS_GEMM_DEFAULT;
+const cublasGemmAlgo_t algorithm = CUBLAS_GEMM_DEFAULT;
 
 // `call` multiplies `count` matrices, with A transposed.
 template <typename In, typename Out, typename Scalar, typename Call>
@@ -31,16 +31,16 @@ void types() {
     typed<double, double, double>("DgemmStridedBatched", 3, STRIDED(cublasDgemmStridedBatched));
     typed<__half, __half, __half>("HgemmStridedBatched", 3, STRIDED(cublasHgemmStridedBatched));
     typed<__half, float, float>("SgemmEx f16", 1, EX(cublasSgemmEx, CUDA_R_16F, CUDA_R_32F));
-    typed<bf16, bf16, float>("GemmEx bf16", 1, EX(cublasGemmEx, CUDA_R_16BF, CUDA_R_16BF, CUBLAS_COMPUTE_32F, any));
-    typed<float, float, float>("GemmEx tf32", 1, EX(cublasGemmEx, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, any));
-    typed<double, double, double>("GemmEx f64", 1, EX(cublasGemmEx, CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F, any));
-    typed<int8_t, int, int>("GemmEx int8", 1, EX(cublasGemmEx, CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I, any));
-    typed<int8_t, float, float>("GemmEx int8 to f32", 1, EX(cublasGemmEx, CUDA_R_8I, CUDA_R_32F, CUBLAS_COMPUTE_32F, any));
-    typed<__half, __half, __half>("older GemmEx", 1, EX(cublasGemmEx, CUDA_R_16F, CUDA_R_16F, CUDA_R_16F, any));
-    typed<float, float, float>("GemmEx pedantic", 1, EX(cublasGemmEx, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_PEDANTIC, any));
+    typed<bf16, bf16, float>("GemmEx bf16", 1, EX(cublasGemmEx, CUDA_R_16BF, CUDA_R_16BF, CUBLAS_COMPUTE_32F, algorithm));
+    typed<float, float, float>("GemmEx tf32", 1, EX(cublasGemmEx, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, algorithm));
+    typed<double, double, double>("GemmEx f64", 1, EX(cublasGemmEx, CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F, algorithm));
+    typed<int8_t, int, int>("GemmEx int8", 1, EX(cublasGemmEx, CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I, algorithm));
+    typed<int8_t, float, float>("GemmEx int8 to f32", 1, EX(cublasGemmEx, CUDA_R_8I, CUDA_R_32F, CUBLAS_COMPUTE_32F, algorithm));
+    typed<__half, __half, __half>("older GemmEx", 1, EX(cublasGemmEx, CUDA_R_16F, CUDA_R_16F, CUDA_R_16F, algorithm));
+    typed<float, float, float>("GemmEx pedantic", 1, EX(cublasGemmEx, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_PEDANTIC, algorithm));
     typed<__half, float, float>("GemmStridedBatchedEx", 3,
                                 WITH(cublasGemmStridedBatchedEx(handle, T, N, m, n, k, alpha, a, CUDA_R_16F, ld, size, b, CUDA_R_16F, ld,
-                                                                size, beta, c, CUDA_R_32F, ld, size, 3, CUBLAS_COMPUTE_32F, any)));
+                                                                size, beta, c, CUDA_R_32F, ld, size, 3, CUBLAS_COMPUTE_32F, algorithm)));
 }
 
 __global__ void reverse(float** list, int count) {
@@ -71,7 +71,7 @@ void lists() {
             c.check("SgemmBatched", cublasSgemmBatched(handle, N, T, m, n, k, &alpha, as, ld, bs, ld, &beta, cs, ld, count));
         else
             c.check("GemmBatchedEx", cublasGemmBatchedEx(handle, N, T, m, n, k, &alpha, (void**)as, CUDA_R_32F, ld, (void**)bs, CUDA_R_32F,
-                                                         ld, &beta, (void**)cs, CUDA_R_32F, ld, count, CUBLAS_COMPUTE_32F, any));
+                                                         ld, &beta, (void**)cs, CUDA_R_32F, ld, count, CUBLAS_COMPUTE_32F, algorithm));
         other.check("its last matrix", CUBLAS_STATUS_SUCCESS);
     }
     cudaFree(list);

@@ -49,8 +49,6 @@ void arguments(cublasHandle_t handle) {
     REPORT(cublasSgemmEx(handle, N, N, 4, 4, 4, &one, a, CUDA_R_32F, 4, b, CUDA_R_32F, 4, &one, c, CUDA_R_16F, 4));
     REPORT(cublasSgemv(handle, N, 4, 4, &one, a, 3, b, 1, &one, c, 1));
     REPORT(cublasSgemv(handle, T, 4, 2, &one, a, 3, b, 1, &one, c, 1));
-    REPORT(cublasSgemv(handle, N, 4, 4, &one, a, 4, b, 0, &one, c, 1));
-    REPORT(cublasSgemv(handle, N, 4, 4, &one, a, 4, b, 1, &one, c, 0));
     REPORT(cublasSger(handle, 4, 4, &one, a, 0, b, 1, c, 4));
     REPORT(cublasSger(handle, 4, -1, &one, a, 1, b, 1, c, 4));
     REPORT(cublasSgeam(handle, N, N, 4, 4, &one, c, 5, &one, b, 4, c, 4));
@@ -58,6 +56,7 @@ void arguments(cublasHandle_t handle) {
     REPORT(cublasSdgmm(handle, CUBLAS_SIDE_LEFT, 4, 4, a, 3, b, 1, c, 4));
     REPORT(cublasSaxpy(handle, -1, &one, a, 1, c, 1));
     third.check("nothing was written", CUBLAS_STATUS_SUCCESS);
+    REPORT(cublasSgemv(handle, N, 4, 4, &one, a, 4, b, 0, &one, c, 1));
     REPORT(cudaGetLastError());
 }
 

@@ -112,7 +112,7 @@ fn explanation(headline: &str) -> Option<String> {
     }
     if let Some(name) = undeclared(headline).filter(|name| name.to_lowercase().starts_with("cublas")) {
         let advice = "anywarp's cuBLAS has gemm, gemv, ger, geam, dgmm and most of level 1, for real numbers";
-        return Some(format!("if cublas_v2.h is included, then `{name}` is not provided: {advice}"));
+        return Some(format!("if its header is included, then `{name}` is not provided: {advice}"));
     }
     match headline.split_once("fatal error: '")?.1.strip_suffix("' file not found")? {
         "omp.h" => Some("install clang's OpenMP library: libomp-19-dev on Debian, for clang 19".into()),

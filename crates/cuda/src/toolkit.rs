@@ -4,12 +4,21 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 /// Libraries whose part the runtime library plays.
-const RUNTIME_LIBRARIES: [&str; 8] =
-    ["cublas", "cublas_static", "cuda", "cudart", "cudart_static", "cudadevrt", "culibos", "nvToolsExt"];
+const RUNTIME_LIBRARIES: [&str; 10] = [
+    "cublas",
+    "cublas_static",
+    "cublasLt",
+    "cublasLt_static",
+    "cuda",
+    "cudart",
+    "cudart_static",
+    "cudadevrt",
+    "culibos",
+    "nvToolsExt",
+];
 
 /// The toolkit's other libraries: how their files' names start, and what they are called.
-const OTHER_LIBRARIES: [(&str, &str); 14] = [
-    ("cublasLt", "cuBLASLt"),
+const OTHER_LIBRARIES: [(&str, &str); 13] = [
     ("cublasXt", "cuBLASXt"),
     ("cublas_device", "cuBLAS in device code"),
     ("cudnn", "cuDNN"),

@@ -64,7 +64,7 @@ fn compile(mode: &[&str], code: &str) -> String {
         .spawn()
         .expect("Rust links through `cc`, so it is there");
     let source = format!(
-        "#include <cuda_runtime_api.h>\n#include <cuda_profiler_api.h>\n#include <cublas_api.h>\n{code}"
+        "#include <cuda_runtime_api.h>\n#include <cuda_profiler_api.h>\n#include <cublasLt.h>\n{code}"
     );
     compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = compiler.wait_with_output().unwrap();
@@ -143,8 +143,9 @@ fn rust_size(parameter: &str) -> usize {
 /// The names in each use of the macro, with the text that follows their opening parenthesis.
 fn blas_exports(rust: &str) -> impl Iterator<Item = (&str, &str)> {
     rust.split("\nexport! {").skip(1).flat_map(|text| {
-        let opens_parameters =
-            |&(at, _): &(usize, &str)| text[at..].split(',').next().is_some_and(|first| first.contains(": "));
+        let opens_parameters = |&(at, _): &(usize, &str)| {
+            text[at..].split([',', ')']).next().is_some_and(|first| first.contains(": "))
+        };
         let (at, _) = text.match_indices('(').find(opens_parameters).unwrap();
         words(&text[..at]).filter(|word| word.starts_with("cublas")).map(move |name| (name, &text[at + 1..]))
     })

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anywarp_core::Device;
-use anywarp_ops::{Gemm, Tensor, blas};
+use anywarp_ops::{Activation, Gemm, Tensor, blas};
 use smallvec::SmallVec;
 
 use super::job::{Operand, Queue, Scalar, failure, locate, span_bytes};
@@ -38,18 +38,19 @@ struct Spot {
 type Spots = SmallVec<[Spot; 1]>;
 
 impl Batch {
-    pub fn run(&self, queue: &Queue<'_>) -> Result {
+    /// The bias is `[count, rows, 1]`.
+    pub fn run(&self, queue: &Queue<'_>, bias: Option<Tensor>, activation: Option<Activation>) -> Result {
         let (alpha, beta) = (self.alpha.value(queue)?, self.beta.value(queue)?);
         let mut operands = self.operands;
         if alpha == 0.0 || operands[0].is_empty() {
-            if beta == 1.0 {
+            if beta == 1.0 && bias.is_none() && activation.is_none() {
                 return Ok(());
             }
             (operands[0].shape[0], operands[1].shape[1]) = (0, 0);
         }
         let [a, b, c] = [0, 1, 2].map(|index| self.spots(queue, operands[index], index));
         let (spots, device) = ([a?, b?, c?], queue.stream.device());
-        let gemm = Gemm::new().alpha(alpha).beta(beta);
+        let gemm = activation.into_iter().fold(Gemm::new().alpha(alpha).beta(beta), Gemm::activation);
         let reversed = [1, 2].map(|index| operands[index].strides[1] < 0 && !operands[index].is_empty());
         let mut first = 0;
         while first < self.count {
@@ -58,6 +59,10 @@ impl Batch {
                 end = first + evenly_spaced(&spots[index][first..end], operands[index], device);
             }
             let [a, b, c] = [0, 1, 2].map(|index| stack(&spots[index], first..end, operands[index], device));
+            let gemm = match &bias {
+                Some(bias) => gemm.clone().bias(&bias.narrow(0, first..end)?),
+                None => gemm.clone(),
+            };
             blas::multiply(&queue.stream, &gemm, [&a?, &b?, &c?], reversed).map_err(failure)?;
             first = end;
         }

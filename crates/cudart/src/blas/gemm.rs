@@ -3,8 +3,9 @@
 use anywarp_core::DType::{self, BF16, F16, F32, F64, I8, I32};
 
 use super::batch::{Batch, Spacing};
-use super::job::{Operand, dtype_of, lacking};
+use super::job::{Operand, dtype_of, is_leading, is_operation, lacking};
 use super::settings::{Settings, settings};
+use super::status::legal;
 use crate::error::{Result, valid};
 use crate::ffi::{Address, In};
 use crate::handle::Handle;
@@ -14,7 +15,7 @@ const COMPUTE_32F: i32 = 68;
 
 /// Those of both factors, of C, and of the scalars.
 #[derive(Clone, Copy)]
-struct Types(DType, DType, DType);
+pub struct Types(DType, DType, pub DType);
 
 impl Types {
     fn all(dtype: DType) -> Result<Types> {
@@ -22,7 +23,7 @@ impl Types {
     }
 
     /// From three `cudaDataType`s and a `cublasComputeType_t`, or the `cudaDataType` that it replaced.
-    fn of([a, b, c]: [i32; 3], compute: i32) -> Result<Types> {
+    pub fn of([a, b, c]: [i32; 3], compute: i32) -> Result<Types> {
         let scalars = match compute {
             64 | 65 => F16,
             68 | 69 | 74 | 75 | 77 | 78 => F32,
@@ -57,12 +58,12 @@ fn submit(
     }
     let (alpha, beta) = (settings.scalar(alpha, scalar_type)?, settings.scalar(beta, scalar_type)?);
     let batch = Batch { alpha, beta, operands, spacing, count: count as usize };
-    settings.submit(move |queue| batch.run(queue))
+    settings.submit(move |queue| batch.run(queue, None, None))
 }
 
 /// Each matrix is a pointer and its leading dimension.
 fn gemm(
-    handle: Handle,
+    (handle, routine): (Handle, &str),
     ([transa, transb], [m, n, k]): ([u32; 2], [i32; 3]),
     scalars: [In<u8>; 2],
     [(a, lda), (b, ldb), (c, ldc)]: [(Address, i32); 3],
@@ -70,6 +71,14 @@ fn gemm(
     batch: (Spacing, i32),
 ) -> Result {
     let (settings, Types(factors, output, scalar_type)) = (settings(handle)?, types?);
+    let operations = [(1, is_operation(transa)), (2, is_operation(transb))];
+    let leading =
+        [(8, is_leading(lda, transa, [m, k])), (10, is_leading(ldb, transb, [k, n])), (13, ldc >= m.max(1))];
+    for parameters in
+        [&operations[..], &[(3, m >= 0), (4, n >= 0), (5, k >= 0)], &leading, &[(14, batch.1 >= 0)]]
+    {
+        legal(factors, routine, parameters)?;
+    }
     let a = Operand::matrix(a, factors, transa, [m, k], lda)?;
     let b = Operand::matrix(b, factors, transb, [k, n], ldb)?;
     submit(settings, (scalars, scalar_type), [a, b, Operand::matrix(c, output, 0, [m, n], ldc)?], batch)
@@ -87,7 +96,8 @@ fn gemv(
     let settings = settings(handle)?;
     let size @ [rows, columns] = if operation == 0 { [m, n] } else { [n, m] };
     let a = Operand::matrix(a, dtype, operation, size, lda)?;
-    valid(incx != 0 && incy != 0)?;
+    // NVIDIA's threads race for such a y.
+    valid(incy != 0 || rows <= 1)?;
     // Unlike gemm, it does not even scale y where there is nothing to sum.
     let y = Operand::vector(y, dtype, if a.is_empty() { 0 } else { rows }, incy);
     submit(settings, (scalars, dtype), [a, Operand::vector(x, dtype, columns, incx), y], batch)
@@ -96,14 +106,15 @@ fn gemv(
 export! { [cublasSgemm_v2: F32, cublasDgemm_v2: F64, cublasHgemm: F16] as dtype,
     (handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>, a: Address, lda: i32,
      b: Address, ldb: i32, beta: In<u8>, c: Address, ldc: i32) {
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], [(a, lda), (b, ldb), (c, ldc)], Types::all(dtype), ONE)
+    let matrices = [(a, lda), (b, ldb), (c, ldc)];
+    gemm((handle, "?GEMM"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, Types::all(dtype), ONE)
 }}
 
 export! { [cublasSgemmBatched: F32, cublasDgemmBatched: F64, cublasHgemmBatched: F16] as dtype,
     (handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>, a: Address, lda: i32,
      b: Address, ldb: i32, beta: In<u8>, c: Address, ldc: i32, count: i32) {
     let (matrices, batch) = ([(a, lda), (b, ldb), (c, ldc)], (Spacing::Listed, count));
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], matrices, Types::all(dtype), batch)
+    gemm((handle, "?gemmBatched"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, Types::all(dtype), batch)
 }}
 
 export! { [cublasSgemmStridedBatched: F32, cublasDgemmStridedBatched: F64, cublasHgemmStridedBatched: F16] as dtype,
@@ -111,28 +122,31 @@ export! { [cublasSgemmStridedBatched: F32, cublasDgemmStridedBatched: F64, cubla
      a_stride: i64, b: Address, ldb: i32, b_stride: i64, beta: In<u8>, c: Address, ldc: i32, c_stride: i64,
      count: i32) {
     let (matrices, batch) = ([(a, lda), (b, ldb), (c, ldc)], (Spacing::Strided([a_stride, b_stride, c_stride]), count));
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], matrices, Types::all(dtype), batch)
+    gemm((handle, "?gemmStridedBatched"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, Types::all(dtype), batch)
 }}
 
 export! { cublasSgemmEx(handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
     a: Address, a_type: i32, lda: i32, b: Address, b_type: i32, ldb: i32, beta: In<u8>,
     c: Address, c_type: i32, ldc: i32) {
     let types = Types::of([a_type, b_type, c_type], COMPUTE_32F);
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], [(a, lda), (b, ldb), (c, ldc)], types, ONE)
+    let matrices = [(a, lda), (b, ldb), (c, ldc)];
+    gemm((handle, "SgemmEx"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, types, ONE)
 }}
 
 export! { cublasGemmEx(handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
     a: Address, a_type: i32, lda: i32, b: Address, b_type: i32, ldb: i32, beta: In<u8>,
     c: Address, c_type: i32, ldc: i32, compute: i32, _algorithm: i32) {
     let types = Types::of([a_type, b_type, c_type], compute);
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], [(a, lda), (b, ldb), (c, ldc)], types, ONE)
+    let matrices = [(a, lda), (b, ldb), (c, ldc)];
+    gemm((handle, "GemmEx"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, types, ONE)
 }}
 
 export! { cublasGemmBatchedEx(handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
     a: Address, a_type: i32, lda: i32, b: Address, b_type: i32, ldb: i32, beta: In<u8>,
     c: Address, c_type: i32, ldc: i32, count: i32, compute: i32, _algorithm: i32) {
     let (types, batch) = (Types::of([a_type, b_type, c_type], compute), (Spacing::Listed, count));
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], [(a, lda), (b, ldb), (c, ldc)], types, batch)
+    let matrices = [(a, lda), (b, ldb), (c, ldc)];
+    gemm((handle, "GemmBatchedEx"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, types, batch)
 }}
 
 export! { cublasGemmStridedBatchedEx(handle: Handle, transa: u32, transb: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
@@ -140,7 +154,8 @@ export! { cublasGemmStridedBatchedEx(handle: Handle, transa: u32, transb: u32, m
     beta: In<u8>, c: Address, c_type: i32, ldc: i32, c_stride: i64, count: i32, compute: i32, _algorithm: i32) {
     let types = Types::of([a_type, b_type, c_type], compute);
     let batch = (Spacing::Strided([a_stride, b_stride, c_stride]), count);
-    gemm(handle, ([transa, transb], [m, n, k]), [alpha, beta], [(a, lda), (b, ldb), (c, ldc)], types, batch)
+    let matrices = [(a, lda), (b, ldb), (c, ldc)];
+    gemm((handle, "GemmStridedBatchedEx"), ([transa, transb], [m, n, k]), [alpha, beta], matrices, types, batch)
 }}
 
 export! { [cublasSgemv_v2: F32, cublasDgemv_v2: F64] as dtype,

@@ -185,9 +185,9 @@ impl Operand {
         size: [i32; 2],
         leading: i32,
     ) -> Result<Operand> {
-        let ([rows, columns], is_turned) = (size, operation != 0);
-        valid(operation <= 2 && rows >= 0 && columns >= 0 && leading >= size[usize::from(is_turned)].max(1))?;
-        let strides = if is_turned { [1, leading] } else { [leading, 1] };
+        let [rows, columns] = size;
+        valid(is_operation(operation) && rows >= 0 && columns >= 0 && is_leading(leading, operation, size))?;
+        let strides = if operation != 0 { [1, leading] } else { [leading, 1] };
         Ok(Operand { pointer, dtype, shape: [columns as usize, rows as usize], strides })
     }
 
@@ -213,6 +213,15 @@ impl Operand {
         let tensor = tensor(self.pointer, self.dtype, &self.shape, &self.distances())?;
         Ok(Array { tensor, reversed: self.strides.map(i32::is_negative) })
     }
+}
+
+pub fn is_operation(operation: u32) -> bool {
+    operation <= 2
+}
+
+/// Whether it holds a stored column, of a matrix that has this size after the operation.
+pub fn is_leading(leading: i32, operation: u32, size: [i32; 2]) -> bool {
+    leading >= size[usize::from(operation != 0)].max(1)
 }
 
 /// Of a `cudaDataType`.

@@ -1,4 +1,4 @@
-//! cuBLAS, as the C functions that `cublas_api.h` declares, on the kernel library.
+//! cuBLAS, as the C functions that `cublas_api.h` and `cublasLt.h` declare, on the kernel library.
 //!
 //! A call checks its numbers and reads the host's scalars at once. The rest is a [`Job`], which finds
 //! its pointers' memory each time it runs, since a graph may outlive that.
@@ -19,6 +19,8 @@ macro_rules! export {
 mod batch;
 mod gemm;
 mod job;
+mod lt;
+mod lt_descriptor;
 mod matrix;
 mod settings;
 mod status;

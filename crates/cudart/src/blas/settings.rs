@@ -8,11 +8,6 @@ use crate::ffi::{Address, Out};
 use crate::handle::{Handle, Table};
 use crate::sync::lock;
 
-const WORKSPACE_ALIGNMENT: usize = 256;
-/// Flags that can join any math mode: emulated double precision, and no narrow reductions.
-const MATH_FLAGS: u32 = 8 | 16;
-const LAST_MATH_MODE: u32 = 4;
-
 #[derive(Clone, Copy, Default)]
 pub struct Settings {
     pub stream: Handle,
@@ -22,6 +17,13 @@ pub struct Settings {
     math_mode: u32,
     atomics_mode: u32,
     multiprocessors: i32,
+}
+
+impl Settings {
+    /// For cuBLASLt, whose calls say these themselves.
+    pub fn on(stream: Handle, scalars_on_device: bool) -> Settings {
+        Settings { stream, scalars_on_device, ..Settings::default() }
+    }
 }
 
 /// They hold nothing of the device's, and so outlast its reset.
@@ -36,14 +38,14 @@ fn change(handle: Handle, is_valid: bool, change: impl FnOnce(&mut Settings)) ->
     valid(is_valid).map(|()| change(&mut lock(&settings)))
 }
 
-export! { cublasCreate_v2(handle: Out<Handle>) {
+export! { [cublasCreate_v2: (), cublasLtCreate: ()] as (), (handle: Out<Handle>) {
     handle.set_with(|| {
         backend().check().map_err(|_| Error::InitializationError)?;
         Ok(HANDLES.add(Mutex::default()))
     })
 }}
 
-export! { cublasDestroy_v2(handle: Handle) {
+export! { [cublasDestroy_v2: (), cublasLtDestroy: ()] as (), (handle: Handle) {
     HANDLES.remove(handle).map(drop)
 }}
 
@@ -64,7 +66,7 @@ export! { cublasGetPointerMode_v2(handle: Handle, mode: Out<u32>) {
 }}
 
 export! { cublasSetMathMode(handle: Handle, mode: u32) {
-    change(handle, mode & !MATH_FLAGS <= LAST_MATH_MODE, |settings| settings.math_mode = mode)
+    change(handle, true, |settings| settings.math_mode = mode)
 }}
 
 export! { cublasGetMathMode(handle: Handle, mode: Out<u32>) {
@@ -88,6 +90,6 @@ export! { cublasGetSmCountTarget(handle: Handle, count: Out<i32>) {
 }}
 
 // The library takes what it needs from the device's pool.
-export! { cublasSetWorkspace_v2(handle: Handle, workspace: Address, _bytes: usize) {
-    change(handle, workspace.is_multiple_of(WORKSPACE_ALIGNMENT), |_| {})
+export! { cublasSetWorkspace_v2(handle: Handle, _workspace: Address, _bytes: usize) {
+    settings(handle).map(drop)
 }}

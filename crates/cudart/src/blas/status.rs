@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use anywarp_core::DType;
+
 use crate::error::{Error, Result, valid};
 use crate::ffi::Out;
 use crate::handle::Handle;
@@ -46,6 +48,23 @@ pub fn of(body: impl FnOnce() -> Result) -> Status {
         Ok(Err(_)) => 13,
         Err(_) => 14,
     }
+}
+
+/// Checks the parameters with these numbers. As BLAS does, it names the first that is wrong on stdout.
+pub fn legal(dtype: DType, routine: &str, parameters: &[(i32, bool)]) -> Result {
+    let Some(&(number, _)) = parameters.iter().find(|(_, is_legal)| !is_legal) else { return Ok(()) };
+    let name = routine.replace(
+        '?',
+        match dtype {
+            DType::F64 => "D",
+            DType::F16 => "H",
+            _ => "S",
+        },
+    );
+    let line = format!(" ** On entry to {name:6} parameter number {number} had an illegal value\0");
+    // SAFETY: it is a C string. C's own stdout keeps it in order with what the program prints.
+    unsafe { libc::puts(line.as_ptr().cast()) };
+    Err(Error::InvalidValue)
 }
 
 fn texts(status: Status) -> [&'static CStr; 2] {
