@@ -11,7 +11,7 @@ use anywarp_core::{DType, Error, Result, Stream, TensorProblem};
 use self::problem::{Direction, Problem};
 use self::window::Window;
 use crate::check::{Check, FLOATS, Named};
-use crate::{Path, Reduction, Tensor};
+use crate::{Path, Provider, Reduction, Tensor};
 
 const NAME: &str = "conv2d";
 
@@ -43,6 +43,7 @@ const NAME: &str = "conv2d";
 pub struct Conv2d {
     window: Window,
     groups: usize,
+    provider: Provider,
     tiling: Option<usize>,
 }
 
@@ -58,6 +59,7 @@ impl Conv2d {
         Conv2d {
             window: Window { stride: [1; 2], padding: [0; 2], dilation: [1; 2] },
             groups: 1,
+            provider: Provider::Automatic,
             tiling: None,
         }
     }
@@ -81,6 +83,11 @@ impl Conv2d {
     /// group for each channel, it is depthwise.
     pub fn groups(self, groups: usize) -> Conv2d {
         Conv2d { groups, ..self }
+    }
+
+    /// Chooses whose code convolves. The bias's gradient is always ours.
+    pub fn provider(self, provider: Provider) -> Conv2d {
+        Conv2d { provider, ..self }
     }
 
     /// For tests and benchmarks: a GPU uses this one of its tilings, counted round, and tunes nothing.
@@ -178,8 +185,8 @@ impl Conv2d {
                 .chain(bias.map(|bias| ("bias", bias)))
                 .try_for_each(|it| check.small(it))?;
         }
-        let Conv2d { window, groups, tiling } = *self;
-        Ok(Problem { direction, x: x.1, weight: weight.1, y: y.1, bias, window, groups, tiling })
+        let Conv2d { window, groups, provider, tiling } = *self;
+        Ok(Problem { direction, x: x.1, weight: weight.1, y: y.1, bias, window, groups, provider, tiling })
     }
 }
 

@@ -5,15 +5,9 @@ use anywarp_core::{Result, Stream};
 use super::pass::{Pass, sizes};
 use super::window::Window;
 use super::{cpu, gpu, per_channel};
-use crate::{Path, Tensor};
-
-/// Which tensor is written: `y`, `x` or the weight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Direction {
-    Forward,
-    Input,
-    Weight,
-}
+pub use crate::vendor::Direction;
+use crate::vendor::{self, Convolution};
+use crate::{Path, Provider, Tensor};
 
 /// Going backward, `y` and the tensor that is written are gradients. Strides are arbitrary.
 pub struct Problem<'a> {
@@ -25,6 +19,7 @@ pub struct Problem<'a> {
     pub bias: Option<&'a Tensor>,
     pub window: Window,
     pub groups: usize,
+    pub provider: Provider,
     pub tiling: Option<usize>,
 }
 
@@ -45,6 +40,12 @@ impl Problem<'_> {
             };
         }
         // From here on, no tensor is empty.
+        let window = [self.window.padding, self.window.stride, self.window.dilation];
+        let whole =
+            Convolution { direction, tensors: [x, weight, y], bias: self.bias, window, groups: self.groups };
+        if let Some(path) = vendor::convolve(stream, &whole, self.provider)? {
+            return Ok(path);
+        }
         match (direction, crate::cpu::serves(stream)) {
             (Direction::Weight, true) => cpu::weight_gradient(stream, &self.pass()),
             (Direction::Weight, false) => gpu::weight_gradient(stream, &self.pass(), self.tiling),

@@ -2,10 +2,10 @@
 
 use anywarp_core::DType::{self, BF16, F16, F32, F64, I8, I32};
 use anywarp_core::{Device, Error, Result};
-use anywarp_ops::{Activation, Gemm, Path, PathKind, Provider};
+use anywarp_ops::{Activation, Conv2d, Gemm, Path, PathKind, Provider};
 
 use crate::harness::Layout::{self, Dense, Padded, Transposed};
-use crate::harness::{Case, on_each_device};
+use crate::harness::{Case, Operand, on_each_device};
 
 /// Whether the device has a library, going by a call that any would take.
 fn is_present(case: &Case, probe: Result<Path>) -> bool {
@@ -132,5 +132,69 @@ fn gemm_that_does_not_fit_is_refused_and_ours_is_never_the_vendors() {
         assert!(c.read().iter().all(|value| value.is_nan()));
         let ours = Gemm::new().provider(Provider::Ours).run(&case.stream, &a.tensor, &a.tensor, &c.tensor);
         assert_ne!(ours.unwrap().kind(), PathKind::Vendor);
+    });
+}
+
+/// Each direction against our own kernels in f32, which the convolution's tests compare with a reference.
+fn convolution(
+    case: &mut Case,
+    conv: &Conv2d,
+    dtype: DType,
+    weight: [usize; 4],
+    layout: Layout,
+    channels_last: bool,
+) -> Result<Path> {
+    let x = [2, 8, 11, 13];
+    let shapes = [x, weight, conv.output_shape(&x, &weight)?];
+    let stored = shapes.map(|[n, c, h, w]| if channels_last { [n, h, w, c] } else { [n, c, h, w] });
+    let view = |operand: &Operand| match channels_last {
+        true => operand.tensor.transpose(1, 3).unwrap().transpose(2, 3).unwrap(),
+        false => operand.tensor.clone(),
+    };
+    let (inputs, bias) =
+        (stored.map(|shape| case.random(dtype, &shape, layout)), case.random(dtype, &weight[..1], layout));
+    let wide = [0, 1, 2].map(|which| case.with_values(F32, &stored[which], Dense, &inputs[which].values));
+    let wide_bias = case.with_values(F32, &weight[..1], Dense, &bias.values);
+    let mut check = |written: usize| {
+        let (result, reference) =
+            (case.poisoned(dtype, &stored[written], layout), case.poisoned(F32, &stored[written], Dense));
+        let run = |provider, inputs: &[Operand; 3], bias: &Operand, output| {
+            let (conv, [x, weight, y], output) =
+                (conv.clone().provider(provider), inputs.each_ref().map(view), view(output));
+            match written {
+                0 => conv.backward_input(&case.stream, &weight, &y, &output),
+                1 => conv.backward_weight(&case.stream, &x, &y, &output),
+                _ => conv.forward(&case.stream, &x, &weight, channels_last.then_some(&bias.tensor), &output),
+            }
+        };
+        let path = run(Provider::Vendor, &inputs, &bias, &result)?;
+        assert_eq!(path.kind(), PathKind::Vendor);
+        run(Provider::Ours, &wide, &wide_bias, &reference)?;
+        let what = format!("{path}: tensor {written} of {conv:?}, {layout:?}, channels last {channels_last}");
+        result.assert_close(&reference.read(), &what);
+        Ok::<_, Error>(path)
+    };
+    check(2).and_then(|_| check(0)).and_then(|_| check(1))
+}
+
+#[test]
+fn convolution_in_each_direction() {
+    on_each_device(|case| {
+        let probe = convolution(case, &Conv2d::new(), F32, [4, 8, 3, 3], Dense, false);
+        if !is_present(case, probe) {
+            return;
+        }
+        let kinds = [
+            (Conv2d::new().padding([1, 1]), [16, 8, 3, 3]),
+            (Conv2d::new().stride([2, 1]).padding([0, 2]).dilation([1, 2]).groups(2), [6, 4, 3, 2]),
+            (Conv2d::new().stride([2, 2]).groups(8), [8, 1, 3, 3]),
+        ];
+        for (dtype, (conv, weight)) in
+            [F32, F16, BF16].into_iter().flat_map(|dtype| kinds.iter().map(move |kind| (dtype, kind)))
+        {
+            for (layout, channels_last) in [(Dense, false), (Dense, true), (Padded, true)] {
+                convolution(case, conv, dtype, *weight, layout, channels_last).unwrap();
+            }
+        }
     });
 }
