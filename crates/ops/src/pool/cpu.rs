@@ -1,12 +1,11 @@
 //! Max pooling on a CPU, with vectors along channels, as for convolution.
 
-use std::slice;
-
 use anywarp_core::{Result, Stream};
 
 use super::MaxPool2d;
 use crate::conv::cpu::bands::{Bands, Region, block};
 use crate::conv::cpu::image::{Image, Pixels};
+use crate::conv::window::Axis;
 use crate::cpu::cache::with_scratch;
 use crate::cpu::simd::{Floats, with_floats};
 use crate::cpu::{self, parallel_tasks};
@@ -30,62 +29,79 @@ pub fn backward(stream: &Stream, pool: &MaxPool2d, [x, dy, dx]: [&Tensor; 3]) ->
     Ok(cpu::path())
 }
 
-/// Fills `taps` with the row and the column of each pixel in an output's window, in PyTorch's order.
-#[inline(always)]
-fn list_window(pool: &MaxPool2d, x: &Image, [row, column]: [usize; 2], taps: &mut Vec<[usize; 2]>) {
-    let [down, across] = pool.window.forward();
-    taps.clear();
-    for y in (0..pool.taps[0]).filter_map(|tap| down.input(row, tap, x.shape[2])) {
-        for x in (0..pool.taps[1]).filter_map(|tap| across.input(column, tap, x.shape[3])) {
-            taps.push([y, x]);
-        }
-    }
-}
-
-#[inline(always)]
-fn replaces(value: f32, largest: f32) -> bool {
-    (value > largest) | value.is_nan()
-}
-
-/// # Safety
-/// The pixel has that many lanes, and nothing else refers to them meanwhile.
-#[inline(always)]
-unsafe fn lanes<'a>(pixels: Pixels, image: usize, [row, column]: [usize; 2], count: usize) -> &'a [f32] {
-    // SAFETY: the caller says so.
-    unsafe { slice::from_raw_parts(pixels.at(image, row, column), count) }
-}
-
-/// The channels of a task, which the compiler keeps in a few vectors.
+/// The channels of a task whose images are copied. Others have more.
 const SLICE: usize = 32;
 
-/// The maximum in each of up to [`SLICE`] lanes, and the number of its tap.
-#[inline(always)]
-unsafe fn search(x: Pixels, image: usize, taps: &[[usize; 2]], count: usize) -> ([f32; SLICE], [u32; SLICE]) {
-    let (mut largest, mut winners) = ([f32::NEG_INFINITY; SLICE], [0; SLICE]);
-    for (number, &tap) in taps.iter().enumerate() {
-        // SAFETY: the tap is in the image.
-        for (lane, &value) in unsafe { lanes(x, image, tap, count) }.iter().enumerate().take(SLICE) {
-            let wins = replaces(value, largest[lane]);
-            largest[lane] = if wins { value } else { largest[lane] };
-            winners[lane] = if wins { number as u32 } else { winners[lane] };
-        }
-    }
-    (largest, winners)
-}
-
-/// Runs `$body` for each run of up to [`SLICE`] lanes, with a constant count where the run is whole.
-macro_rules! each_run {
-    ($lanes:expr, |$first:ident, $count:ident| $body:block) => {
-        for $first in (0..$lanes).step_by(SLICE) {
-            if $lanes - $first >= SLICE {
-                let $count = SLICE;
-                $body
-            } else {
-                let $count = $lanes - $first;
-                $body
+/// Runs a block with the image, the row and the column of each output, and the two spans of its window.
+macro_rules! each_window {
+    ($pool:expr, $region:expr, $x:expr, $y:expr, |$place:pat_param, $rows:ident, $columns:ident| $visit:block) => {
+        let [down, across] = $pool.window.forward();
+        let spans: Vec<_> =
+            $region.columns.clone().map(|column| span(across, column, $pool.taps[1], $x.shape[3])).collect();
+        for [image, row] in $region.lines($y.shape[2]) {
+            let $rows = span(down, row, $pool.taps[0], $x.shape[2]);
+            for (column, &$columns) in $region.columns.clone().zip(&spans) {
+                let $place = [image, row, column];
+                $visit
             }
         }
     };
+}
+
+/// The part of a window that is in the image, along one axis.
+#[derive(Clone, Copy)]
+struct Span {
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+fn span(axis: Axis, output: usize, taps: usize, size: usize) -> Span {
+    let mut inputs = (0..taps).filter_map(|tap| axis.input(output, tap, size)).peekable();
+    Span { first: inputs.peek().copied().unwrap_or(0), step: axis.dilation as usize, count: inputs.count() }
+}
+
+/// Lists a window's pixels in PyTorch's order.
+#[inline(always)]
+fn list_window(pixels: Pixels, image: usize, [rows, columns]: [Span; 2], taps: &mut Vec<*mut f32>) {
+    taps.clear();
+    for row in 0..rows.count {
+        let first = pixels.at(image, rows.first + row * rows.step, columns.first);
+        for column in 0..columns.count {
+            taps.push(first.wrapping_add(column * columns.step * pixels.pitch()));
+        }
+    }
+}
+
+/// Of the vector at `lane` in each tap.
+#[inline(always)]
+unsafe fn maximum<V: Floats>(taps: &[*mut f32], lane: usize) -> V {
+    // SAFETY: the caller has `V` and those lanes.
+    unsafe {
+        let (mut largest, mut nan) = (V::splat(f32::NEG_INFINITY), V::splat(f32::NEG_INFINITY));
+        for tap in taps {
+            let value = V::load(tap.add(lane));
+            (largest, nan) = (value.max(largest), value.if_at_most(value, nan, value));
+        }
+        largest.max(nan)
+    }
+}
+
+/// The number of the tap that gives the [`maximum`]: the last NaN, or else the first of the largest.
+#[inline(always)]
+unsafe fn winner<V: Floats>(taps: &[*mut f32], lane: usize) -> V {
+    // SAFETY: as in `maximum`.
+    unsafe {
+        let (mut largest, mut number) = (V::splat(f32::NEG_INFINITY), V::zero());
+        let (mut winner, mut last_nan) = (V::zero(), V::splat(-1.0));
+        for tap in taps {
+            let value = V::load(tap.add(lane));
+            (winner, last_nan) =
+                (value.if_at_most(largest, winner, number), value.if_at_most(value, last_nan, number));
+            (largest, number) = (value.max(largest), number.add(V::splat(1.0)));
+        }
+        V::zero().if_at_most(last_nan, last_nan, winner)
+    }
 }
 
 unsafe fn find_maxima<V: Floats>(pool: &MaxPool2d, x: Image, y: Image) {
@@ -104,17 +120,12 @@ unsafe fn find_maxima<V: Floats>(pool: &MaxPool2d, x: Image, y: Image) {
             V::enable(
                 #[inline(always)]
                 || {
-                    for [image, row] in region.lines(y.shape[2]) {
-                        for column in region.columns.clone() {
-                            list_window(pool, &x, [row, column], &mut taps);
-                            each_run!(all, |first, count| {
-                                let (largest, _) = search(from.after(first), image, &taps, count);
-                                to.at(image, row, column)
-                                    .add(first)
-                                    .copy_from_nonoverlapping(largest.as_ptr(), count);
-                            });
+                    each_window!(pool, region, x, y, |[image, row, column], rows, columns| {
+                        list_window(from, image, [rows, columns], &mut taps);
+                        for lane in (0..all).step_by(V::LANES) {
+                            maximum::<V>(&taps, lane).store(to.at(image, row, column).add(lane));
                         }
-                    }
+                    });
                 },
             );
             output.store::<V>(maxima);
@@ -125,14 +136,15 @@ unsafe fn find_maxima<V: Floats>(pool: &MaxPool2d, x: Image, y: Image) {
 /// A task has whole images, as windows may overlap.
 unsafe fn send_back<V: Floats>(pool: &MaxPool2d, [x, dy, dx]: [Image; 3]) {
     let [batch, channels, height, width] = x.shape;
-    let slices = channels.div_ceil(SLICE);
-    parallel_tasks(batch * slices, (height * width * SLICE) as f32 * 0.5, &|task| {
-        let (image, channels) = (task / slices, block(channels, SLICE, task % slices));
-        let piece = |it: Image| {
-            let region =
-                Region { rows: image * it.shape[2]..(image + 1) * it.shape[2], columns: 0..it.shape[3] };
-            it.piece::<V>(region, channels.clone())
+    let slice = if x.is_channels_last() { 2 * SLICE } else { SLICE / 2 };
+    let slices = channels.div_ceil(slice);
+    parallel_tasks(batch * slices, (height * width * slice) as f32 * 0.5, &|task| {
+        let (image, channels) = (task / slices, block(channels, slice, task % slices));
+        let region = |it: Image| Region {
+            rows: image * it.shape[2]..(image + 1) * it.shape[2],
+            columns: 0..it.shape[3],
         };
+        let piece = |it: Image| it.piece::<V>(region(it), channels.clone());
         let (pieces, all) = ([x, dy, dx].map(piece), channels.len().next_multiple_of(V::LANES));
         // SAFETY: the pieces have their room, and no two tasks write the same gradients.
         with_scratch(pieces.each_ref().map(|piece| piece.room()), |scratch| unsafe {
@@ -141,31 +153,31 @@ unsafe fn send_back<V: Floats>(pool: &MaxPool2d, [x, dy, dx]: [Image; 3]) {
             V::enable(
                 #[inline(always)]
                 || {
-                    each_run!(all, |_first, count| {
-                        for row in 0..height {
-                            (0..width).for_each(|column| to.at(image, row, column).write_bytes(0, count));
+                    let (outputs, mut sums, mut cleared) = (region(dy), Vec::new(), 0);
+                    // Rows are zeroed as windows reach them, while they are in the cache.
+                    let mut clear_to = |end: usize| {
+                        for row in cleared..end {
+                            (0..width).for_each(|column| to.at(image, row, column).write_bytes(0, all));
                         }
-                        for row in 0..dy.shape[2] {
-                            for column in 0..dy.shape[3] {
-                                list_window(pool, &x, [row, column], &mut taps);
-                                let (_, winners) = search(from, image, &taps, count);
-                                let mut gradient = [0.0; SLICE];
-                                gradient[..count].copy_from_slice(lanes(
-                                    gradients,
-                                    image,
-                                    [row, column],
-                                    count,
-                                ));
-                                for (number, &[y, x]) in taps.iter().enumerate() {
-                                    let sums = slice::from_raw_parts_mut(to.at(image, y, x), count);
-                                    for (lane, sum) in sums.iter_mut().enumerate().take(SLICE) {
-                                        *sum +=
-                                            if winners[lane] == number as u32 { gradient[lane] } else { 0.0 };
-                                    }
+                        cleared = cleared.max(end);
+                    };
+                    each_window!(pool, outputs, x, dy, |[_, row, column], rows, columns| {
+                        if rows.count > 0 && columns.count > 0 {
+                            clear_to(rows.first + (rows.count - 1) * rows.step + 1);
+                            list_window(from, image, [rows, columns], &mut taps);
+                            list_window(to, image, [rows, columns], &mut sums);
+                            let gradients = gradients.at(image, row, column);
+                            for first in (0..all).step_by(V::LANES) {
+                                let winners = winner::<V>(&taps, first).lanes();
+                                for (lane, &tap) in (first..).zip(&winners[..V::LANES]) {
+                                    // It is the number of a tap.
+                                    let sum = sums[tap.to_int_unchecked::<i32>() as usize].add(lane);
+                                    *sum += gradients.add(lane).read();
                                 }
                             }
                         }
                     });
+                    clear_to(height);
                 },
             );
             pieces[2].store::<V>(scratch[2]);

@@ -62,10 +62,10 @@ impl MaxPool2d {
         let ([batch, channels, height, width], MaxPool2d { taps, window }) = (four_axes(NAME, "x", x)?, self);
         let [down, across] = window.places(NAME, [height, width], *taps)?;
         if (0..2).any(|axis| window.padding[axis] > taps[axis] / 2)
-            || taps[0].saturating_mul(taps[1]) > i32::MAX as usize
+            || taps[0].saturating_mul(taps[1]) >= 1 << 24
         {
             return Err(Error::InvalidArgument(format!(
-                "{NAME}: the window must have fewer than 2^31 taps and be at least twice the padding {:?}, but is {taps:?}",
+                "{NAME}: the window must have fewer than 2^24 taps and be at least twice the padding {:?}, but is {taps:?}",
                 window.padding
             )));
         } else if height == 0 || width == 0 {

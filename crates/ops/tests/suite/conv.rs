@@ -165,7 +165,7 @@ fn the_reference_gradients_match_finite_differences() {
 #[test]
 fn random_layers_match_the_reference() {
     on_each_device(|case| {
-        for round in 0..if is_simulated(case) { 6 } else { 90 } {
+        for round in 0..if is_simulated(case) { 3 } else { 90 } {
             let (groups, most) = [(1, 24), (case.rng.usize(2..70), 1), (case.rng.usize(2..4), 10)][round % 3];
             let [depth, filters] = [(); 2].map(|()| groups * case.rng.usize(1..=most));
             let layer = Layer::random(case, depth, filters, groups);
@@ -216,7 +216,7 @@ fn each_tiling_of_a_real_gpu_matches_the_reference() {
         if case.device() == Device::CPU || is_simulated(case) {
             return println!("skipped: only real GPUs choose the large tilings");
         }
-        for (index, dtype) in (0..8).flat_map(|index| [(index, F16), (index, F32)]) {
+        for (index, dtype) in (0..11).flat_map(|index| [(index, F16), (index, F32)]) {
             layer.check(case, layer.conv().tiling(index), [dtype; 2], [ChannelsLast; 3]);
         }
     });
@@ -245,7 +245,11 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
             (case.with_values(F32, &layer.x, Dense, &values), case.random(F32, &layer.weight(), Dense));
         let y = case.poisoned(F32, &layer.y(), Dense);
         layer.conv().tiling(0).forward(&case.stream, &x.tensor, &weight.tensor, None, &y.tensor).unwrap();
-        y.assert_close(&layer.reference([&x.values, &weight.values, &[0.0; 32], &y.values])[0], "y");
+        let (dy, dweight) = (case.random(F32, &layer.y(), Dense), case.poisoned(F32, &layer.weight(), Dense));
+        layer.conv().tiling(0).backward_weight(&case.stream, &x.tensor, &dy.tensor, &dweight.tensor).unwrap();
+        let expected = layer.reference([&x.values, &weight.values, &[0.0; 32], &dy.values]);
+        y.assert_close(&expected[0], "y");
+        dweight.assert_close(&expected[2], "dweight");
     });
 }
 

@@ -10,6 +10,7 @@ use super::plane::{Place, Plane};
 use super::tile::panel;
 use crate::Tensor;
 use crate::conv::pass::merged_stride;
+use crate::cpu::cache::{LINE_BYTES, prefetch};
 use crate::cpu::parallel;
 use crate::cpu::simd::Floats;
 
@@ -56,9 +57,23 @@ impl Job<'_> {
                     let start = start
                         .offset(first * strides[2] + tap / columns * strides[3] + tap % columns * strides[4]);
                     let to = to.add((tap * channels.len() + first) * pitch);
+                    // The runs are too short and far apart for the processor to foresee.
+                    if strides[1] == 1 {
+                        prefetch_runs(start.offset(slice * strides[2]), [slice, filters.len()], strides[2]);
+                    } else if strides[2] == 1 {
+                        prefetch_runs(start.offset(strides[4]), [filters.len(), slice], strides[1]);
+                    }
                     plane(start, slice.min(channels.len() - first), strides[2]).read::<V>(to, pitch);
                 }
             }
+        }
+    }
+}
+
+fn prefetch_runs(start: Place, [runs, length]: [usize; 2], stride: usize) {
+    for run in 0..runs {
+        for byte in (0..length * start.dtype.size()).step_by(LINE_BYTES) {
+            prefetch::<2>((start.offset(run * stride).address + byte) as *const u8);
         }
     }
 }

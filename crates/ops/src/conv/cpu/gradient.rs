@@ -14,7 +14,7 @@ use super::direct::MOST_ENTRIES;
 use super::image::Image;
 use super::plane::{Place, Plane};
 use super::tile::{Product, ROWS, list_rows, odd_pitch, panel};
-use super::{Job, Table, is_depthwise, nanos, table_room};
+use super::{Job, Table, is_depthwise, nanos, table_room, winograd, winograd_gradient};
 use crate::Tensor;
 use crate::conv::pass::gcd;
 use crate::cpu::cache::{level_2_bytes, with_scratch};
@@ -22,7 +22,7 @@ use crate::cpu::simd::Floats;
 use crate::cpu::{parallel, parallel_tasks};
 
 /// The bands that are summed by one task at most, which bounds the rounding error.
-const MOST_BANDS: usize = 1024;
+const MOST_BANDS: usize = 128;
 
 /// # Safety
 /// The processor has `V`, and the job's tensors are held.
@@ -34,7 +34,10 @@ pub unsafe fn run<V: Floats>(job: &Job) -> Result<()> {
     let total = nanos((job.pass.output.len() / V::LANES).saturating_mul(terms));
     let blocks: usize = plan.counts.iter().product();
     let wanted = if blocks >= 4 * threads || total < 10_000.0 { 1 } else { threads / gcd(blocks, threads) };
-    let (bands, _) = Bands::of(&job.output, pixels).shared(1, [8.0, 0.0], wanted, total);
+    let [batch, _, height, width] = job.output.shape;
+    let tiles = [batch * height.div_ceil(4), width.div_ceil(4)];
+    let bands = if plan.is_winograd { Bands::new(tiles, 64) } else { Bands::of(&job.output, pixels) };
+    let (bands, _) = bands.shared(1, [8.0, 0.0], wanted, total);
     let shares = wanted.min(bands.count()) * bands.count().div_ceil(wanted * MOST_BANDS);
     let room = plan.block::<V>(0).room();
     let shared = (shares > 1)
@@ -75,6 +78,8 @@ pub unsafe fn run<V: Floats>(job: &Job) -> Result<()> {
 struct Plan<'a> {
     job: &'a Job<'a>,
     is_depthwise: bool,
+    /// Then bands count tiles.
+    is_winograd: bool,
     /// Of a whole block, as are the channels.
     filters: usize,
     channels: usize,
@@ -89,6 +94,7 @@ impl<'a> Plan<'a> {
             return Plan {
                 job,
                 is_depthwise: true,
+                is_winograd: false,
                 filters: 1,
                 channels,
                 counts: [1, 1, job.groups.div_ceil(channels)],
@@ -97,24 +103,28 @@ impl<'a> Plan<'a> {
         let even = |size: usize, most: usize, unit| {
             size.div_ceil(size.div_ceil(most.max(1))).next_multiple_of(unit).min(size)
         };
-        let filters = even(job.filters, 128, V::LANES);
-        let channels =
-            even(job.depth, (level_2_bytes() / 3 / (4 * filters * job.taps)).min(128), panel::<V>());
+        let is_winograd = winograd::pays(job.pass);
+        let filters = even(job.filters, if is_winograd { 64 } else { 128 }, V::LANES);
+        let channels = even(
+            job.depth,
+            if is_winograd { 64 } else { (level_2_bytes() / 3 / (4 * filters * job.taps)).min(128) },
+            panel::<V>(),
+        );
         let counts = [job.groups, job.filters.div_ceil(filters), job.depth.div_ceil(channels)];
-        Plan { job, is_depthwise: false, filters, channels, counts }
+        Plan { job, is_depthwise: false, is_winograd, filters, channels, counts }
     }
 
     /// The first has the most [`Block::room`].
     fn block<V: Floats>(&self, index: usize) -> Block<'a> {
-        let (Plan { job, is_depthwise, .. }, [_, down, across]) = (*self, self.counts);
+        let (Plan { job, is_depthwise, is_winograd, .. }, [_, down, across]) = (*self, self.counts);
         let channels =
             block(if is_depthwise { job.groups } else { job.depth }, self.channels, index % across);
-        let is_tight = !is_depthwise && channels.len() < panel::<V>();
+        let is_tight = !is_depthwise && !is_winograd && channels.len() < panel::<V>();
         let tap_pitch = if is_tight { channels.len() } else { channels.len().next_multiple_of(V::LANES) };
         let (group, filters) =
             (index / across / down, block(job.filters, self.filters, index / across % down));
         let pitch = odd_pitch(job.taps * tap_pitch + V::LANES);
-        Block { job, is_depthwise, group, filters, channels, is_tight, tap_pitch, pitch }
+        Block { job, is_depthwise, is_winograd, group, filters, channels, is_tight, tap_pitch, pitch }
     }
 }
 
@@ -122,6 +132,7 @@ impl<'a> Plan<'a> {
 struct Block<'a> {
     job: &'a Job<'a>,
     is_depthwise: bool,
+    is_winograd: bool,
     group: usize,
     filters: Range<usize>,
     channels: Range<usize>,
@@ -138,6 +149,37 @@ impl Block<'_> {
 
     /// Leaves the sums in `shared`, or else stores them.
     unsafe fn sum<V: Floats>(&self, bands: impl Iterator<Item = Region> + Clone, shared: Option<*mut f32>) {
+        let (job, mut is_finite) = (self.job, false);
+        if self.is_winograd {
+            let block = winograd_gradient::Block {
+                job,
+                filters: self.filters.clone(),
+                channels: self.channels.clone(),
+            };
+            let mut rooms = [self.room(); 8];
+            rooms[1..].copy_from_slice(&block.rooms::<V>(bands.clone()));
+            // SAFETY: each array has the room that its use needs.
+            with_scratch(rooms, |[own, scratch @ ..]: [*mut f32; 8]| unsafe {
+                let sums = shared.unwrap_or(own);
+                sums.write_bytes(0, self.room());
+                is_finite = block.sum::<V>(bands.clone(), scratch, sums, self.pitch);
+                if is_finite && shared.is_none() {
+                    self.store::<V>(sums, 0..self.filters.len());
+                }
+            });
+        }
+        if !is_finite {
+            let outputs = |band| if self.is_winograd { winograd::Band::new(job, band).outputs } else { band };
+            // SAFETY: the caller says so.
+            unsafe { self.sum_directly::<V>(bands.map(outputs), shared) }
+        }
+    }
+
+    unsafe fn sum_directly<V: Floats>(
+        &self,
+        bands: impl Iterator<Item = Region> + Clone,
+        shared: Option<*mut f32>,
+    ) {
         let (job, lanes) = (self.job, self.channels.len().next_multiple_of(V::LANES));
         let first = self.group * job.depth + self.channels.start;
         let input =

@@ -31,12 +31,6 @@ impl Pixels {
         self.origin.wrapping_add(image * self.strides[0] + row * self.strides[1] + column * self.strides[2])
     }
 
-    /// Without its first channels.
-    #[inline(always)]
-    pub fn after(self, channels: usize) -> Pixels {
-        Pixels { origin: self.origin.wrapping_add(channels), ..self }
-    }
-
     /// From one column to the next.
     #[inline(always)]
     pub fn pitch(self) -> usize {

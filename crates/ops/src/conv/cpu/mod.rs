@@ -14,6 +14,7 @@ mod plane;
 mod tile;
 mod transforms;
 mod winograd;
+mod winograd_gradient;
 
 use anywarp_core::{Result, Stream};
 
@@ -67,7 +68,13 @@ pub fn weight_gradient(stream: &Stream, pass: &Pass) -> Result<Path> {
         with_floats!(V => unsafe { gradient::run::<V>(&job) })
     })?;
     let isa = with_floats!(V => V::ISA);
-    Ok(if is_depthwise(pass) { path!(isa, "depthwise") } else { path!(isa, "direct") })
+    Ok(if is_depthwise(pass) {
+        path!(isa, "depthwise")
+    } else if winograd::pays(pass) {
+        path!(isa, "winograd")
+    } else {
+        path!(isa, "direct")
+    })
 }
 
 fn is_depthwise(pass: &Pass) -> bool {

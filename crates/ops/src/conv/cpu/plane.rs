@@ -25,7 +25,7 @@ impl Place {
 
     #[inline(always)]
     pub fn offset(self, elements: usize) -> Place {
-        Place { address: self.address + elements * self.dtype.size(), ..self }
+        Place { address: self.address.wrapping_add(elements.wrapping_mul(self.dtype.size())), ..self }
     }
 
     /// Copies `count` elements that are `stride` apart, to or from `wide`.

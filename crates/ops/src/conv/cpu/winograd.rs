@@ -20,7 +20,7 @@ use crate::cpu::cache::{level_2_bytes, with_scratch};
 use crate::cpu::parallel_tasks;
 use crate::cpu::simd::{Floats, MAX_LANES};
 
-const POINTS: usize = 36;
+pub const POINTS: usize = 36;
 
 /// Whether it applies, and saves more than the transforms cost.
 pub fn pays(pass: &Pass) -> bool {
@@ -102,14 +102,14 @@ unsafe fn transform_weights<V: Floats>(job: &Job, index: usize, channels: Range<
     }
 }
 
-struct Band<'a> {
+pub struct Band<'a> {
     job: &'a Job<'a>,
-    tiles: Region,
-    outputs: Region,
+    pub tiles: Region,
+    pub outputs: Region,
 }
 
 impl<'a> Band<'a> {
-    fn new(job: &'a Job<'a>, tiles: Region) -> Band<'a> {
+    pub fn new(job: &'a Job<'a>, tiles: Region) -> Band<'a> {
         let [_, _, height, width] = job.output.shape;
         let row = |tile: usize| tile / height.div_ceil(4) * height + tile % height.div_ceil(4) * 4;
         let columns = 4 * tiles.columns.start..width.min(4 * tiles.columns.end);
@@ -118,7 +118,7 @@ impl<'a> Band<'a> {
 
     /// The image, the row and the column of each tile's first output.
     #[inline(always)]
-    fn corners(&self) -> impl Iterator<Item = [usize; 3]> {
+    pub fn corners(&self) -> impl Iterator<Item = [usize; 3]> {
         let across = |[image, row]: [usize; 2]| {
             self.tiles.columns.clone().map(move |column| [image, 4 * row, 4 * column])
         };
@@ -145,7 +145,7 @@ impl<'a> Band<'a> {
         // SAFETY: each array has the room that its use needs.
         with_scratch(rooms, |[copy, patches, sums, weights, zeros, bias, a, c]: [*mut f32; 8]| unsafe {
             zeros.write_bytes(0, pitch);
-            self.transform_inputs::<V>(input.load::<V>(copy), zeros, patches, patches_apart);
+            self.transform_inputs::<V>(input.load::<V>(copy), zeros, patches, [patches_apart, pitch]);
             list_rows(patches, rows, pitch, a.cast());
             list_rows(sums, rows, width, c.cast());
             for index in panels {
@@ -181,9 +181,15 @@ impl<'a> Band<'a> {
     }
 
     /// Makes `[point][tile][channel]`.
-    unsafe fn transform_inputs<V: Floats>(&self, input: Pixels, zeros: *mut f32, to: *mut f32, apart: usize) {
+    pub unsafe fn transform_inputs<V: Floats>(
+        &self,
+        input: Pixels,
+        zeros: *mut f32,
+        to: *mut f32,
+        [apart, pitch]: [usize; 2],
+    ) {
         let ([_, _, height, width], [_, _, down, across]) = (self.job.input.shape, self.job.output.shape);
-        let pitch = self.job.depth.next_multiple_of(V::LANES);
+
         let starts = self.job.pass.axes.map(|axis| axis.position(0, 0).min(axis.position(0, 2)));
         for (tile, [image, top, left]) in self.corners().enumerate() {
             let mut patch = [[zeros; 6]; 6];
