@@ -97,17 +97,18 @@ impl Convert<i8> for I32Dot {
     }
 }
 
+/// Through pointers, as the intrinsics that reinterpret f16 need the feature `fp16`, and become calls without it.
 impl Convert<f16> for F32 {
     #[inline(always)]
     unsafe fn load_wide(from: *const f16) -> Self {
         // SAFETY: the caller has 4 elements.
-        Self(unsafe { vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from.cast()))) })
+        Self(unsafe { vcvt_f32_f16(from.cast::<float16x4_t>().read_unaligned()) })
     }
 
     #[inline(always)]
     unsafe fn store_narrow(self, to: *mut f16) {
         // SAFETY: as above.
-        unsafe { vst1_u16(to.cast(), vreinterpret_u16_f16(vcvt_f16_f32(self.0))) }
+        unsafe { to.cast::<float16x4_t>().write_unaligned(vcvt_f16_f32(self.0)) }
     }
 }
 
