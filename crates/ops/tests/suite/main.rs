@@ -16,6 +16,7 @@ mod norm;
 mod optimizer;
 mod pool;
 mod quant;
+mod quant_cpu;
 mod quant_reference;
 mod reduction;
 mod rope;

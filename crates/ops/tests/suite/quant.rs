@@ -316,12 +316,13 @@ fn many_tokens_and_many_rows_work() {
     on_each_device(|case| {
         Trial { accumulates: true, ..Trial::plain(&[(Q4_0, 35), (F16, 3)], 587, 32) }.run(case);
         Trial { is_gated: true, ..Trial::plain(&[(Q8_0, 33), (Q8_0, 33)], 270, 32) }.run(case);
-        Trial::plain(&[(Q4_0, 2051), (Q8_0, 1001)], 1, 96).run(case);
         Trial { has_norm: true, is_gated: true, ..Trial::plain(&[(Q4_0, 33), (Q4_0, 33)], 1, 4896) }
             .run(case);
         if !compiles_slowly(case) {
             Trial::plain(&[(Q4_0, 3401)], 399, 32).run(case);
         }
+        Trial::plain(&[(Q4_0, 4203), (Q8_0, 1001)], 1, 32).run(case);
+        Trial::plain(&[(F16, 130), (Q8_0, 515)], 2, 64).run(case);
     });
 }
 

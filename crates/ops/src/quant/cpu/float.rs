@@ -1,12 +1,11 @@
 //! The kernels for F32, F16 and BF16 weights, which multiply f32 activations.
 
-use super::integer::AHEAD_BYTES;
-use super::{Rows, Sums, TILE_ROWS};
-use crate::cpu::cache::{LINE_BYTES, prefetch};
+use super::streaming::Ahead;
+use super::{RUNS, Rows, Sums, TILE_ROWS};
 use crate::cpu::simd::{Convert, Element, Floats, MAX_LANES};
 
-/// As [`integer::stream`](super::integer::stream), for any number of rows.
-pub unsafe fn stream<V, W>(rows: Rows, end: *const u8, x: *const f32, sums: *mut f32)
+/// As [`integer::stream`](super::integer::stream), with a vector of sums for each run.
+pub unsafe fn stream<V, W>(rows: Rows, x: *const f32, sums: *mut f32)
 where
     V: Floats + Convert<W>,
     W: Element<Wide = f32>,
@@ -16,29 +15,29 @@ where
         V::enable(
             #[inline(always)]
             move || {
-                let (columns, step) = (rows.stride / size_of::<W>(), 4 * V::LANES);
-                for row in 0..rows.count {
-                    let weights = rows.first.add(row * rows.stride).cast::<W>();
-                    let mut parts = [V::zero(); 4];
-                    for start in (0..columns / step).map(|index| index * step) {
-                        let ahead = weights.add(start).cast::<u8>().wrapping_add(AHEAD_BYTES);
-                        if ahead < end {
-                            for line in 0..(step * size_of::<W>()).div_ceil(LINE_BYTES) {
-                                prefetch::<1>(ahead.wrapping_add(line * LINE_BYTES));
-                            }
-                        }
-                        for (index, part) in parts.iter_mut().enumerate() {
-                            let at = start + index * V::LANES;
-                            *part = V::load_wide(weights.add(at)).mul_add(V::load(x.add(at)), *part);
+                let (columns, run) = (rows.stride / size_of::<W>(), rows.count / RUNS);
+                let (whole, rest) = (columns / V::LANES, columns % V::LANES);
+                let mut ahead = Ahead::new(rows, RUNS);
+                for row in 0..run {
+                    let weights = |which: usize, at: usize| {
+                        rows.first.cast::<W>().add((which * run + row) * columns + at)
+                    };
+                    let mut parts = [V::zero(); RUNS];
+                    for at in (0..whole).map(|index| index * V::LANES) {
+                        ahead.keep_before(weights(0, at).cast());
+                        let x = V::load(x.add(at));
+                        for (which, part) in parts.iter_mut().enumerate() {
+                            *part = V::load_wide(weights(which, at)).mul_add(x, *part);
                         }
                     }
-                    let mut sum = parts[0].add(parts[1]).add(parts[2].add(parts[3]));
-                    for at in (columns - columns % step..columns).step_by(V::LANES) {
-                        let count = V::LANES.min(columns - at);
-                        sum = V::gather(weights.add(at), 1, count)
-                            .mul_add(V::load_first(x.add(at), count), sum);
+                    for (which, mut part) in parts.into_iter().enumerate() {
+                        if rest > 0 {
+                            let at = columns - rest;
+                            part = V::gather(weights(which, at), 1, rest)
+                                .mul_add(V::load_first(x.add(at), rest), part);
+                        }
+                        sums.add(which * run + row).write(part.sum_of_lanes());
                     }
-                    sums.add(row).write(sum.sum_of_lanes());
                 }
             },
         );

@@ -6,9 +6,9 @@
 
 use super::activations::Block;
 use super::dots::{Dots, Words};
+use super::streaming::Ahead;
 use super::unpack::{BYTES, CENTERED, Group, HALVES, Layout, SHIFTED};
 use super::{Rows, Sums, TILE_ROWS};
-use crate::cpu::cache::{LINE_BYTES, prefetch};
 use crate::cpu::simd::{Floats, Vector};
 
 /// A [`Group`] of all the rows of a tile.
@@ -65,36 +65,29 @@ unsafe fn add_group<V: Dots, const R: usize, const T: usize>(
     }
 }
 
-/// How far ahead of its reads a thread asks for memory, at least.
-pub const AHEAD_BYTES: usize = 4096;
-
-/// Writes the product of each row with one token to `sums`. It prefetches no further than `end`.
+/// Writes the product of each row with one token to `sums`.
+///
+/// Each lane goes through a run of consecutive rows. A core fetches several long runs side by side
+/// much faster than one, however far ahead that one is prefetched.
 ///
 /// # Safety
 /// The processor has `V`, the rows fill whole vectors, and `x` has a block for each of their groups.
-pub unsafe fn stream<V: Words, L: Layout>(rows: Rows, end: *const u8, x: *const Block, sums: *mut f32) {
+pub unsafe fn stream<V: Words, L: Layout>(rows: Rows, x: *const Block, sums: *mut f32) {
     // SAFETY: as the caller says.
     unsafe {
         V::enable(
             #[inline(always)]
             move || {
                 let (lanes, block_bytes) = (V::Floats::LANES, const { L::FORMAT.block_bytes() });
-                let distance = AHEAD_BYTES.max(lanes * rows.stride);
-                for row in (0..rows.count).step_by(lanes) {
-                    let first = rows.first.add(row * rows.stride);
-                    // The rows are read side by side, but fetched in the order of memory.
-                    let mut ahead = first.wrapping_add(distance);
+                let (run, mut block) = (rows.count / lanes, rows.first);
+                let mut ahead = Ahead::new(rows, lanes);
+                for row in 0..run {
                     let (mut x, mut sum) = (x, [[V::Floats::zero()]]);
-                    for block in 0..rows.stride / block_bytes {
-                        if ahead < end {
-                            for line in 0..(lanes * block_bytes).div_ceil(LINE_BYTES) {
-                                prefetch::<1>(ahead.wrapping_add(line * LINE_BYTES));
-                            }
-                        }
-                        ahead = ahead.wrapping_add(lanes * block_bytes);
+                    for _ in 0..rows.stride / block_bytes {
+                        ahead.keep_before(block.add(block_bytes));
                         L::unpack(
-                            first.add(block * block_bytes),
-                            rows.stride,
+                            block,
+                            run * rows.stride,
                             #[inline(always)]
                             |group: Group<V>| {
                                 let (levels, scales) =
@@ -109,8 +102,11 @@ pub unsafe fn stream<V: Words, L: Layout>(rows: Rows, end: *const u8, x: *const 
                                 x = x.add(1);
                             },
                         );
+                        block = block.add(block_bytes);
                     }
-                    sum[0][0].store(sums.add(row));
+                    for (lane, &sum) in sum[0][0].lanes()[..lanes].iter().enumerate() {
+                        sums.add(lane * run + row).write(sum);
+                    }
                 }
             },
         );

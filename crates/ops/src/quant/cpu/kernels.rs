@@ -32,14 +32,14 @@ pub enum Method {
 }
 
 pub struct IntegerMethod {
-    pub stream: unsafe fn(Rows, *const u8, *const Block, *mut f32),
+    pub stream: unsafe fn(Rows, *const Block, *mut f32),
     pub pack: unsafe fn(*const u8, usize, usize, *mut PanelGroup),
     pub multiply: unsafe fn(&integer::PanelProduct),
     pub center: i16,
 }
 
 pub struct FloatMethod {
-    pub stream: unsafe fn(Rows, *const u8, *const f32, *mut f32),
+    pub stream: unsafe fn(Rows, *const f32, *mut f32),
     pub pack: unsafe fn(*const u8, usize, usize, *mut Sums),
     pub multiply: unsafe fn(&float::PanelProduct),
     pub tokens_at_once: usize,

@@ -8,6 +8,8 @@ mod float;
 mod integer;
 mod job;
 mod kernels;
+mod panels;
+mod streaming;
 mod unpack;
 
 use std::ops::Range;
@@ -28,6 +30,8 @@ use crate::{Path, PathKind, Tensor};
 const GROUP: usize = 32;
 /// The rows of a panel.
 const TILE_ROWS: usize = 32;
+/// Streaming takes rows in multiples of this, and reads up to this many runs of them side by side.
+const RUNS: usize = 8;
 /// For more tokens than this, unpacking panels pays.
 const MOST_STREAMED_TOKENS: usize = 2;
 /// More tokens than this take several rounds, which bounds the working memory.

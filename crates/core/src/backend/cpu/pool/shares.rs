@@ -9,9 +9,9 @@ use super::{Body, Desk, Padded, Seat};
 
 /// A shorter share is not worth another thread's cache misses.
 const SHORTEST_SHARE_NANOS: f32 = 500.0;
-/// Chunks are long, as a body that streams memory starts each with a stall.
-const SHORTEST_CHUNK_NANOS: f32 = 5000.0;
-const MOST_CHUNKS: u64 = 64;
+/// Chunks are long, as a body that streams memory takes microseconds to reach full speed.
+const MEAN_CHUNK_NANOS: f32 = 25_000.0;
+const MOST_CHUNKS: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Shares {
@@ -24,7 +24,7 @@ pub struct Shares {
 impl Shares {
     pub fn new(items: u64, nanos: f32, threads: u32) -> Shares {
         let shares = ((nanos / SHORTEST_SHARE_NANOS) as u64).min(items).clamp(1, threads.into());
-        let chunks = (nanos / shares as f32 / SHORTEST_CHUNK_NANOS) as u64;
+        let chunks = (nanos / shares as f32 / MEAN_CHUNK_NANOS) as u64;
         Shares { items, shares, chunks: chunks.min(items.div_ceil(shares)).clamp(1, MOST_CHUNKS) }
     }
 
@@ -49,8 +49,11 @@ impl Shares {
         }
     }
 
+    /// A share's chunks shrink steadily, so that most of it is in long ones, and yet threads finish together.
     fn start_of(self, chunk: u64) -> u64 {
-        let all = self.shares * self.chunks;
-        self.items / all * chunk + self.items % all * chunk / all
+        let (share, left, whole) =
+            (chunk / self.chunks, self.chunks - chunk % self.chunks, self.chunks.pow(2));
+        let (part, all) = ((share + 1) * whole - left.pow(2), self.shares * whole);
+        self.items / all * part + self.items % all * part / all
     }
 }
