@@ -110,7 +110,7 @@ impl Pass {
 
     /// Of [`Pass::as_matrices`].
     pub fn multiply(&self, stream: &Stream, [input, output]: &[Tensor; 2]) -> Result<Path> {
-        let gemm = self.bias.iter().fold(Gemm::new(), Gemm::bias);
+        let gemm = self.bias.iter().fold(Gemm::new().provider(crate::Provider::Ours), Gemm::bias);
         gemm.run(stream, input, &self.weight_matrix(), output)
     }
 
