@@ -1,6 +1,7 @@
 //! Shares the forward pass out among the threads, and turns sums into results.
 
 use std::f32::consts::LN_2;
+use std::ops::Range;
 use std::slice;
 
 use anywarp_core::{Result, Stream};
@@ -10,8 +11,8 @@ use super::block::Block;
 use super::product::panel_width;
 use super::rows::{Matrix, pitch};
 use super::{decode, nanos, shares, tiles, widest_block};
+use crate::cpu;
 use crate::cpu::simd::Floats;
-use crate::cpu::{self, parallel};
 
 /// A share of fewer keys costs more to set up and to merge than it saves.
 const FEWEST_SHARED_KEYS: usize = 96;
@@ -49,10 +50,16 @@ pub unsafe fn run<V: Floats>(stream: &Stream, problem: &Problem<'_>, threads: us
         tasks => shares(tasks, threads).min(keys / FEWEST_SHARED_KEYS).max(1),
     };
 
+    // Decoding's tasks are equal and short, and a thread may still have its keys from the last step.
+    let parallel = |count: usize, nanos: f32, body: &(dyn Fn(Range<usize>, usize) + Sync)| match is_decoding {
+        true => cpu::parallel_shares(count, nanos, body),
+        false => cpu::parallel(count, nanos, body),
+    };
+
     let reads = [problem.q, problem.k, problem.v, problem.slopes.as_ref().unwrap_or(problem.q)];
     cpu::run(stream, &reads, &[problem.out, problem.log_sum_exp.unwrap_or(problem.out)], || {
         if shares == 1 {
-            parallel(heads * blocks, block_nanos, |indices, _| {
+            parallel(heads * blocks, block_nanos, &|indices, _| {
                 for block in indices.map(block) {
                     // SAFETY: the tensors are held, and no other task has these columns.
                     unsafe { attend(&block, block.seen(&all_keys), &|part, sums| write::<V>(part, sums)) };
@@ -68,7 +75,7 @@ pub unsafe fn run<V: Floats>(stream: &Stream, problem: &Problem<'_>, threads: us
                 Matrix { start: (address as *mut f32).wrapping_add(task * width * (pitch + 2)), pitch };
             Sums { values, peaks: values.at(width, 0), totals: values.at(width, width) }
         };
-        parallel(tasks, block_nanos / shares as f32, |tasks, _| {
+        parallel(tasks, block_nanos / shares as f32, &|tasks, _| {
             for task in tasks {
                 let (block, share) = (block(task / shares), task % shares);
                 let seen = block.seen(&all_keys);
@@ -82,7 +89,7 @@ pub unsafe fn run<V: Floats>(stream: &Stream, problem: &Problem<'_>, threads: us
                 }
             }
         });
-        parallel(heads * blocks, (shares * width * (20 + problem.size / 8)) as f32, |indices, _| {
+        parallel(heads * blocks, (shares * width * (20 + problem.size / 8)) as f32, &|indices, _| {
             for index in indices {
                 let (block, sums) = (block(index), saved(index * shares));
                 // SAFETY: as above, and every share has been saved.
