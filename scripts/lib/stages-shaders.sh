@@ -15,7 +15,7 @@ stage_shader_programs() {
 
 stage_library() {
     need_lavapipe
-    ANYWARP_TEST_DEVICES=metal-sim,vulkan,wgpu cargo test --workspace --test suite --test gguf
+    ANYWARP_TEST_DEVICES=metal-sim,vulkan,wgpu cargo test --workspace --test suite --test gguf --test llm
 }
 
 stage_stress() {

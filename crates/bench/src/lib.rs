@@ -4,6 +4,7 @@ mod attention;
 mod case;
 mod ceiling;
 mod conv;
+mod decode;
 mod gemm;
 mod norms;
 mod peer;
@@ -31,6 +32,8 @@ pub enum Suite {
     Attention(Options),
     /// Convolution and max pooling: ResNet's and MobileNet's layers, forward and backward
     Conv(Options),
+    /// A language model: its prompt, and its steps of decoding
+    Decode(decode::Options),
 }
 
 #[derive(clap::Args)]
@@ -57,6 +60,7 @@ impl Suite {
         let (list, options): (fn(Scale) -> Vec<Case>, _) = match self {
             Suite::Gemm(options) => (gemm::cases, options),
             Suite::Norms(options) => (norms::cases, options),
+            Suite::Decode(options) => return decode::run(options, print),
             Suite::Attention(options) => (attention::cases, options),
             Suite::Conv(options) => (conv::cases, options),
         };

@@ -3,6 +3,7 @@
 mod cc;
 mod devices;
 mod doctor;
+mod generate;
 mod gguf;
 mod launch;
 mod run;
@@ -37,6 +38,10 @@ enum Command {
     /// Look into a GGUF model file
     #[command(subcommand)]
     Gguf(gguf::Command),
+    /// Continue a prompt, or answer it, with a language model
+    Generate(generate::Arguments),
+    /// Measure how well a language model predicts a text
+    Perplexity(generate::PerplexityArguments),
     /// List the devices that programs can run on, the best first
     Devices,
     /// Check the set-up, and say how to get what is missing
@@ -70,6 +75,8 @@ fn main() -> ExitCode {
         Command::Launch(arguments) => launch::main(arguments),
         Command::Translate(arguments) => translate::main(arguments),
         Command::Gguf(command) => gguf::main(command),
+        Command::Generate(arguments) => generate::main(arguments),
+        Command::Perplexity(arguments) => generate::perplexity(arguments),
         Command::Devices => devices::main(),
         Command::Doctor => doctor::main(),
         Command::Selftest(arguments) => selftest::main(arguments),

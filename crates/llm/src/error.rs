@@ -16,6 +16,14 @@ pub enum Error {
     /// The model needs something that anywarp lacks, which the text names.
     #[error("{0}")]
     Unsupported(String),
+    /// There are more tokens than the model can attend to.
+    #[error("{tokens} tokens are past the model's context of {context}")]
+    PastContext {
+        /// Those in the prompt, with any before it.
+        tokens: usize,
+        /// The most that the model takes.
+        context: usize,
+    },
     /// A model could not be found or downloaded.
     #[error("{0}")]
     Unavailable(String),

@@ -3,10 +3,13 @@
 mod bad_input;
 mod cc;
 mod faults;
+mod generate;
 mod gguf;
 mod launch;
 mod run;
 mod runtime;
 mod sandbox;
 mod set_up;
+#[path = "../../../llm/tests/llm/small_model.rs"]
+mod small_model;
 mod translate;

@@ -5,6 +5,9 @@ mod chat;
 mod downloads;
 mod folders;
 mod mock_hub;
+mod model;
+mod reference;
+mod small_model;
 mod sources;
 mod tokenizers;
 

@@ -22,6 +22,7 @@ pub fn exp2<V: Floats>(x: V) -> V {
     /// Makes up the difference between `FLOOR` and an exponent's bias.
     const UNIT: f32 = (1 << 27) as f32;
     /// The minimax polynomial from -0.5 to 0.5, the highest power first.
+    #[allow(clippy::approx_constant)]
     const FIT: [f32; 6] = [0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147, 1.0];
     let x = x.constant(-FLOOR).max(x);
     let shifted = x.add(x.constant(ROUNDER));
