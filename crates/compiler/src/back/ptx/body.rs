@@ -6,6 +6,7 @@ use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Stmt, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
+use super::pairs::Half;
 use super::symbols::{RESULT_STRIDE, passed_bits, result_param, signature};
 use crate::Result;
 
@@ -63,6 +64,7 @@ pub struct Body<'a> {
     pub function: &'a Function,
     pub vars: Vec<Register>,
     pub constants: FxHashMap<Value, u64>,
+    pub halves: FxHashMap<Value, Half>,
     passing: Passing,
     values: Vec<Option<Register>>,
     register_counts: [u32; CLASSES.len()],
@@ -78,6 +80,7 @@ pub fn emit(function: &Function, module: &Emitter, passing: Passing) -> Result<S
         passing,
         vars: Vec::new(),
         constants: FxHashMap::default(),
+        halves: FxHashMap::default(),
         values: vec![None; function.value_types.len()],
         register_counts: [0; CLASSES.len()],
         constructs: FxHashMap::default(),

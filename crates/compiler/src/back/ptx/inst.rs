@@ -84,6 +84,10 @@ impl Body<'_> {
         if let Op::Const(bits) = inst.op {
             self.constants.insert(inst.results[0], bits);
         }
+        if let Some(halves) = self.pair(inst, &args) {
+            put!(self, "mov.b32 {}, {{{}}}", results[0], list(&halves));
+            return Ok(());
+        }
         match (inst.op, &args[..], &results[..]) {
             (op, _, &[d]) if op.is_arithmetic() => self.arithmetic(op, d, &args),
             (Op::Get(var), _, &[d]) => self.copy(d, self.vars[var.index()]),

@@ -10,6 +10,7 @@ mod inline_calls;
 mod inst;
 mod legalize;
 mod link;
+mod pairs;
 mod symbols;
 
 use std::collections::BTreeSet;
