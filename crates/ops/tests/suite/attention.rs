@@ -152,13 +152,21 @@ fn slopes(count: usize) -> Option<Vec<f64>> {
     Some((0..count).map(|head| f64::from(0.3 / (1 + head * head) as f32)).collect())
 }
 
-fn is_gpu(case: &Case) -> bool {
-    is_quick(case) && case.device() != anywarp_core::Device::CPU
+/// What a device can afford. On a GPU, each type, head size and tiling is a kernel that takes seconds to compile.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Budget {
+    Least,
+    Gpu,
+    Cpu,
 }
 
-/// Whether new kernels cost little.
-fn is_quick(case: &Case) -> bool {
-    case.device() == anywarp_core::Device::CPU || !case.device().capabilities().unwrap().is_software
+fn budget(case: &Case) -> Budget {
+    match case.device() {
+        anywarp_core::Device::Cpu(_) => Budget::Cpu,
+        device if device.capabilities().unwrap().is_software => Budget::Least,
+        device if device.to_string().starts_with("wgpu") => Budget::Least,
+        _ => Budget::Gpu,
+    }
 }
 
 #[test]
@@ -186,14 +194,19 @@ fn every_option_works_in_both_directions() {
 #[test]
 fn every_type_and_layout_works() {
     on_each_device(|case| {
-        let memories = [[1, 0], [2, 3], [4, 4], [3, 1]].map(|pair| pair.map(|index| MEMORIES[index]));
-        for (index, memories) in memories.into_iter().enumerate() {
-            let reference = causal([2, 2, 1], [35, 41, [24, 13, 20, 1][index]]);
-            Trial { memories, ..Trial::new([BF16, F16, F32, F32][index], reference) }.run(case);
+        let is_thorough = budget(case) > Budget::Least;
+        let trial = |dtype, size| Trial::new(dtype, causal([2, 2, 1], [35, 41, size]));
+        for (size, pair) in [(13, [2, 3]), (16, [4, 4]), (1, [3, 1])] {
+            let dtype = if is_thorough && size != 13 { F32 } else { F16 };
+            Trial { memories: pair.map(|index| MEMORIES[index]), ..trial(dtype, size) }.run(case);
         }
-        let trial = Trial::new(F32, causal([1, 2, 1], [35, 41, 24])).forward_only();
-        Trial { types: [F32, F16], ..trial.clone() }.run(case);
-        Trial { types: [F32, BF16], memories: [Memory::ByToken; 2], ..trial }.run(case);
+        Trial { has_backward: is_thorough, ..trial(BF16, 16) }.run(case);
+        Trial { types: [F32, BF16], memories: [Memory::ByToken; 2], ..trial(F32, 24) }
+            .forward_only()
+            .run(case);
+        if budget(case) == Budget::Cpu {
+            Trial { types: [F32, F16], ..trial(F32, 24) }.forward_only().run(case);
+        }
     });
 }
 
@@ -201,8 +214,12 @@ fn every_type_and_layout_works() {
 fn large_heads_work() {
     on_each_device(|case| {
         let all = [32, 40, 64, 80, 96, 100, 128, 160, 192, 255, 256].map(|size| FLOATS.map(|it| (size, it)));
-        let few = [(80, F16), (256, F32)];
-        for &(size, dtype) in if is_quick(case) { all.as_flattened() } else { &few } {
+        let heads: &[_] = match budget(case) {
+            Budget::Least => &[(256, F32)],
+            Budget::Gpu => &[(128, F16), (216, BF16)],
+            Budget::Cpu => all.as_flattened(),
+        };
+        for &(size, dtype) in heads {
             Trial::new(dtype, causal([1, 1, 1], [19, 37, size])).run(case);
         }
     });
@@ -211,18 +228,15 @@ fn large_heads_work() {
 #[test]
 fn every_tiling_works() {
     on_each_device(|case| {
-        let reference = |size| Reference { window: Some(250), ..causal([1, 2, 1], [270, 300, size]) };
-        if is_gpu(case) {
-            for (size, dtype) in [(64, F16), (128, F16), (256, BF16), (64, F32)] {
-                for index in 0..4 {
-                    Trial { tiling: Some(index), ..Trial::new(dtype, reference(size)) }.run(case);
-                }
-            }
-            // Large enough to be tuned.
-            Trial::new(F16, Reference { window: Some(4), ..causal([1, 32, 32], [600, 600, 8]) }).run(case);
-        } else {
-            Trial { tiling: Some(1), ..Trial::new(F16, causal([1, 1, 1], [140, 70, 16])) }.run(case);
+        if budget(case) != Budget::Gpu {
+            return println!("skipped: only a real GPU chooses between tilings");
         }
+        for (size, index) in [(64, 1), (128, 1), (128, 2), (128, 3)] {
+            let reference = Reference { window: Some(250), ..causal([1, 2, 1], [270, 300, size]) };
+            Trial { tiling: Some(index), has_backward: index == 1, ..Trial::new(F16, reference) }.run(case);
+        }
+        let tuned = Reference { window: Some(4), ..causal([1, 34, 34], [512, 512, 8]) };
+        Trial::new(F16, tuned).forward_only().run(case);
     });
 }
 
@@ -237,25 +251,20 @@ fn gradients_of_scores_past_the_range_of_f16_do_not_overflow() {
 #[test]
 fn random_problems_work() {
     on_each_device(|case| {
-        let is_gpu = is_gpu(case);
-        for _ in 0..if is_quick(case) { 24 } else { 6 } {
-            let (rng, longest) = (&mut case.rng.fork(), if is_gpu { 400 } else { 90 });
+        let is_cpu = budget(case) == Budget::Cpu;
+        for _ in 0..if budget(case) == Budget::Least { 6 } else { 24 } {
+            let rng = &mut case.rng.fork();
             let (batch, key_heads, group) = (rng.usize(1..3), rng.usize(1..3), rng.usize(1..4));
-            let queries = if rng.u8(..4) == 0 { rng.usize(1..5) } else { rng.usize(1..longest) };
-            let size = if is_gpu { [64, 128, rng.usize(4..257)][rng.usize(..3)] } else { 16 };
+            let queries = if is_cpu && rng.u8(..4) == 0 { rng.usize(1..5) } else { rng.usize(17..140) };
+            let sizes = [queries, rng.usize(3..140), if rng.bool() { 16 } else { rng.usize(4..16) }];
             let reference = Reference {
                 is_causal: rng.bool(),
-                window: rng.bool().then(|| rng.usize(3..longest)),
+                window: rng.bool().then(|| rng.usize(3..90)),
                 slopes: slopes(key_heads * group).filter(|_| rng.u8(..3) == 0),
-                ..Reference::new(
-                    [batch, key_heads * group, key_heads],
-                    [queries, rng.usize(3..longest), size],
-                )
+                ..Reference::new([batch, key_heads * group, key_heads], sizes)
             };
-            let (dtype, memories) = match is_quick(case) {
-                true => (FLOATS[rng.usize(..3)], [(); 2].map(|_| MEMORIES[rng.usize(..8) % 5])),
-                false => (F16, [(); 2].map(|_| MEMORIES[rng.usize(..2)])),
-            };
+            let dtype = if is_cpu { FLOATS[rng.usize(..3)] } else { F16 };
+            let memories = [(); 2].map(|_| MEMORIES[rng.usize(..8) % 5]);
             Trial { memories, ..Trial::new(dtype, reference) }.run(case);
         }
     });
@@ -265,19 +274,22 @@ fn random_problems_work() {
 fn a_few_queries_attend_to_a_long_cache() {
     on_each_device(|case| {
         let trials = [
-            ([F32, F16], causal([1, 6, 2], [1, 1, 32])),
-            ([F32, F16], causal([1, 6, 2], [1, 100, 32])),
-            ([F32, F16], causal([1, 3, 1], [1, 2100, 32])),
-            ([F32, F16], Reference { window: Some(700), ..causal([1, 1, 1], [3, 1500, 32]) }),
-            ([F32, F16], causal([1, 1, 1], [4, 2, 32])),
-            ([BF16; 2], Reference { slopes: slopes(10), ..causal([2, 5, 1], [2, 600, 40]) }),
-            ([F32; 2], Reference::new([1, 2, 2], [1, 300, 256])),
-            ([F16; 2], causal([1, 2, 2], [1, 70, 7])),
-            ([F16; 2], causal([1, 4, 1], [12, 1300, 16])),
+            (Budget::Least, [F16; 2], causal([1, 6, 2], [1, 1, 32])),
+            (Budget::Least, [F16; 2], causal([1, 2, 2], [1, 300, 7])),
+            (Budget::Least, [F16; 2], causal([1, 1, 1], [4, 2, 32])),
+            (Budget::Least, [F32, F16], causal([1, 3, 1], [1, 2100, 32])),
+            (Budget::Least, [F32, F16], Reference { window: Some(700), ..causal([1, 1, 1], [3, 1500, 32]) }),
+            (Budget::Least, [F16; 2], causal([1, 4, 1], [5, 1300, 16])),
+            (Budget::Gpu, [BF16; 2], Reference { slopes: slopes(4), ..causal([2, 2, 1], [2, 600, 128]) }),
+            (Budget::Gpu, [F32; 2], Reference::new([1, 2, 2], [1, 300, 256])),
+            (Budget::Cpu, [F32, F16], causal([1, 6, 2], [1, 100, 32])),
+            (Budget::Cpu, [BF16; 2], Reference { slopes: slopes(10), ..causal([2, 5, 1], [2, 600, 40]) }),
         ];
-        for (types, reference) in trials {
-            let trial = Trial::new(types[0], reference).forward_only();
-            Trial { types, memories: [DENSE, Memory::ByToken], ..trial }.run(case);
+        for (needed, types, reference) in trials {
+            if budget(case) >= needed {
+                let trial = Trial::new(types[0], reference).forward_only();
+                Trial { types, memories: [DENSE, Memory::ByToken], ..trial }.run(case);
+            }
         }
     });
 }

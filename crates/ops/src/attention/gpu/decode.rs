@@ -33,7 +33,9 @@ pub fn run(stream: &Stream, problem: &Problem, features: &KernelFeatures) -> Res
     if all_rows > if can_be_more { 4 * MOST_ROWS } else { MOST_ROWS } {
         return Ok(None);
     }
-    let rows = if is_small { 1 } else { all_rows.next_power_of_two().min(MOST_ROWS) };
+    // Rows are unrolled, and software devices take long to compile many.
+    let most_rows = if stream.device().capabilities()?.is_software { 2 } else { MOST_ROWS };
+    let rows = if is_small { 1 } else { all_rows.next_power_of_two().min(most_rows) };
     let tiling = tiling(features, problem.k.dtype(), [rows, problem.size]);
     let parts = match seen > SHORT_CACHE {
         true => part_count(problem.query_blocks(rows), processors, seen / SHORTEST_PART),

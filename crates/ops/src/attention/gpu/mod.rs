@@ -104,7 +104,8 @@ impl<'a> Gpu<'a> {
         pass: Pass,
         run: impl Fn(&Problem, Tiling) -> Result<()>,
     ) -> Result<Tiling> {
-        let candidates = Tiling::all(&self.features, problem, pass);
+        let candidates =
+            Tiling::all(&self.features, problem, pass, self.stream.device().capabilities()?.is_software);
         match self.forced {
             Some(index) => Ok(candidates[index % candidates.len()]),
             None => Tiling::choose(self.stream, problem, (pass, &candidates), run),

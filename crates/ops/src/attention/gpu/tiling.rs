@@ -40,17 +40,13 @@ impl Pass {
     }
 
     /// On tiles of 16 rows: a lane's rows, the threads, the step, and whether rows wait in shared memory.
-    /// The first is for small problems. Each stays within 255 registers.
+    /// The first is for small problems.
     fn on_large_tiles(self, size: usize) -> &'static [(usize, usize, usize, bool)] {
         match (self, size) {
             (Pass::Forward, ..=64) => &[(2, 128, 64, false), (4, 128, 64, false), (4, 128, 32, false)],
-            (Pass::Forward, ..=128) => &[
-                (2, 128, 64, false),
-                (4, 128, 32, true),
-                (4, 256, 64, true),
-                (4, 128, 64, true),
-                (2, 256, 64, false),
-            ],
+            (Pass::Forward, ..=128) => {
+                &[(2, 128, 64, false), (4, 128, 32, true), (4, 256, 64, true), (2, 256, 64, false)]
+            }
             (Pass::Forward, _) => &[(2, 128, 32, true), (2, 256, 64, true)],
             (Pass::Queries, ..=64) => &[(2, 128, 64, false), (4, 128, 32, false)],
             (Pass::Queries, ..=128) => &[(2, 128, 32, false), (2, 256, 64, false)],
@@ -91,11 +87,13 @@ pub fn tile_for(features: &KernelFeatures, problem: &Problem) -> Option<Tile> {
 
 impl Tiling {
     /// The first suits small problems.
-    pub fn all(features: &KernelFeatures, problem: &Problem, pass: Pass) -> Vec<Tiling> {
+    pub fn all(features: &KernelFeatures, problem: &Problem, pass: Pass, is_software: bool) -> Vec<Tiling> {
         let (tile, size) = (tile_for(features, problem), problem.size);
         let size =
             if tile.is_some() { size.next_multiple_of(SPAN) } else { size.next_power_of_two().max(PLACES) };
         let (shapes, least_step): (&[_], _) = match (tile.map(|tile| tile.shape), pass) {
+            // A step is unrolled, and software devices take long to compile a long one.
+            (None, _) if is_software => (&[(1, 128, 2, false), (2, 128, 2, false)], 2),
             (None, Pass::Forward) => (&[(2, 128, 8, false), (4, 128, 8, false)], 2),
             (None, _) => (&[(2, 128, 8, false)], 2),
             (Some(TileShape::M8N8K8), Pass::Forward) => {
