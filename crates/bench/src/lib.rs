@@ -8,6 +8,7 @@ mod decode;
 mod gemm;
 mod norms;
 mod peer;
+mod pointwise;
 mod report;
 mod timing;
 

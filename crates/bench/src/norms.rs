@@ -50,7 +50,7 @@ pub fn cases(scale: Scale) -> Vec<Case> {
     let group = |&(dtype, shape, operations): &(_, _, &'static [Operation])| {
         operations.iter().map(move |&operation| case(dtype, shape, operation))
     };
-    groups.iter().flat_map(group).collect()
+    groups.iter().flat_map(group).chain(crate::pointwise::cases(scale)).collect()
 }
 
 fn case(dtype: DType, shape @ [rows, length]: [usize; 2], operation: Operation) -> Case {

@@ -42,6 +42,9 @@ enum Command {
     Generate(generate::Arguments),
     /// Measure how well a language model predicts a text
     Perplexity(generate::PerplexityArguments),
+    /// Time the kernel library, beside NumPy or PyTorch where they are installed
+    #[command(subcommand)]
+    Bench(anywarp_bench::Suite),
     /// List the devices that programs can run on, the best first
     Devices,
     /// Check the set-up, and say how to get what is missing
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Gguf(command) => gguf::main(command),
         Command::Generate(arguments) => generate::main(arguments),
         Command::Perplexity(arguments) => generate::perplexity(arguments),
+        Command::Bench(suite) => suite.run(&mut |text| print(text)),
         Command::Devices => devices::main(),
         Command::Doctor => doctor::main(),
         Command::Selftest(arguments) => selftest::main(arguments),

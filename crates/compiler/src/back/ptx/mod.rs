@@ -32,14 +32,14 @@ pub const TILES: [Tile; 4] = [
     Tile { shape: TileShape::M16N8K32, factor: Factor::U8 },
 ];
 
-/// Translates a module into PTX for compute capability 8.0 and later.
+/// Translates a module into PTX for compute capability 8.0 and later. `FastExp2` and `FastLog2` flush subnormals.
 pub fn emit(module: &Module) -> Result<String> {
     anywarp_ir::verify(module)
         .map_err(|error| Error::new(ErrorKind::Malformed, error.symbol, error.message))?;
     let mut module = module.clone();
     expand(&mut module, legalize::needs_no_expansion);
     module.functions.iter_mut().for_each(legalize::legalize);
-    Ok(format!("{PREAMBLE}\n{}", Emitter::new(&module, false)?.items()?))
+    Ok(format!("{PREAMBLE}\n{}", Emitter::new(&module, true)?.items()?))
 }
 
 fn unsupported(symbol: &str, message: impl Into<String>) -> Error {
