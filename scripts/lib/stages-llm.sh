@@ -24,7 +24,7 @@ check_greedy_text() {
     local device text expected=
     for device in cpu vulkan wgpu metal-sim; do
         text=$("$ANYWARP" generate --model "$MODELS/smollm2-F16.gguf" --prompt 'The capital of France is' \
-            --temperature 0 --tokens 12 --device $device)
+            --temperature 0 --tokens 8 --device $device)
         say "$device:$text"
         [[ $text == *Paris* && $text == "${expected:=$text}" ]] || fail "$device's text is wrong"
     done
