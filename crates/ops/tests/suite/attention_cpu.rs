@@ -28,6 +28,39 @@ fn both_paths_sum_a_long_sequence_accurately() {
     }
 }
 
+#[test]
+fn gradients_stay_accurate_where_the_log_sum_exp_has_lost_its_fraction() {
+    const QUERIES: usize = 150;
+    let (stream, rows) = (Stream::new(Device::CPU).unwrap(), [1, 1, QUERIES, 1]);
+    for magnitude in [1e3, 1e6, 1e12] {
+        // Three keys tie, and the last is far behind.
+        let q: Vec<f32> = (0..QUERIES).map(|query| magnitude * (1.0 + query as f32 / 7.0)).collect();
+        let d_out: Vec<f32> = (0..QUERIES).map(|query| query as f32).collect();
+        let [q, d_out, out, dq] = [&q, &d_out, &q, &q].map(|values| tensor(values, &rows).1);
+        let [(_, k), (_, v), (_, dk), (results, dv)] =
+            [[1.0, 1.0, 1.0, 0.5], [1.0, 2.0, 6.0, 7.0], [f32::NAN; 4], [f32::NAN; 4]]
+                .map(|values| tensor(&values, &[1, 1, 4, 1]));
+        let attention = Attention::new().log_sum_exp(&tensor(&[0.0; QUERIES], &rows[..3]).1);
+        attention.forward(&stream, [&q, &k, &v], &out).unwrap();
+        attention.backward(&stream, [&q, &k, &v], &out, &d_out, [&dq, &dk, &dv]).unwrap();
+        let third = (0..QUERIES).sum::<usize>() as f32 / 3.0;
+        for (result, expected) in results.to_vec().unwrap().into_iter().zip([third, third, third, 0.0]) {
+            assert!((result - expected).abs() <= 1e-5 * expected, "{result} for {expected} at {magnitude}");
+        }
+    }
+}
+
+#[test]
+fn a_query_that_sees_no_key_gives_zero_beside_an_infinite_value() {
+    for queries in [2, 20] {
+        let [(_, q), (results, out)] = [(); 2].map(|()| tensor(&vec![1.0; queries], &[1, 1, queries, 1]));
+        let [k, v] = [1.0, f32::INFINITY].map(|value| tensor(&[value], &[1; 4]).1);
+        let stream = Stream::new(Device::CPU).unwrap();
+        Attention::new().causal(true).forward(&stream, [&q, &k, &v], &out).unwrap();
+        assert_eq!(results.to_vec().unwrap(), [vec![0.0; queries - 1], vec![f32::INFINITY]].concat());
+    }
+}
+
 #[cfg(all(unix, target_arch = "x86_64"))]
 #[test]
 fn each_instruction_set_and_other_numbers_of_threads() {

@@ -3,6 +3,7 @@
 //! A task takes blocks of one head's queries, and sums the gradients of all that head's keys and values
 //! in memory of its own. Where several tasks share a head, their sums are then added in a fixed order.
 
+use std::cell::RefCell;
 use std::f32::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 use std::slice;
@@ -13,8 +14,8 @@ use super::super::{Gradients, Problem};
 use super::block::{Block, pieces};
 use super::product::{Left, Old, multiply, panel_width};
 use super::rows::{Matrix, pitch};
-use super::scores::{Lanes, differentiate};
-use super::tiles::{KEYS, Panels};
+use super::scores::{Lanes, NO_PEAK, differentiate};
+use super::tiles::{self, KEYS, Panels};
 use super::{nanos, shares, widest_block};
 use crate::Tensor;
 use crate::cpu::cache::with_scratch;
@@ -119,21 +120,22 @@ unsafe fn attend<V: Floats>(
             for array in [log_totals, means] {
                 array.write_bytes(0, columns);
             }
+            let factors = read_log_totals::<V>(block, saved, log_totals);
             for (first, panel) in panels(0..columns) {
                 let (own, count) = (|| panel.columns.clone(), panel.columns.len());
                 let (q_rows, d_out_rows) = (q_rows.from(first, 0), d_out_rows.from(first, 0));
                 block.query_rows(problem.q).read::<V>(own(), problem.query_factor(), q_rows);
                 block.query_rows(gradients.out).read::<V>(own(), 1.0, d_out_rows);
+                // All three gradients are linear in this one, so it can take the weights' factors.
+                for (row, factor) in factors.iter().skip(first).take(count).enumerate() {
+                    slice::from_raw_parts_mut(d_out_rows.at(row, 0), size)
+                        .iter_mut()
+                        .for_each(|it| *it *= factor);
+                }
                 block.query_rows(problem.out).read::<V>(own(), 1.0, k_rows);
                 q.pack::<V>(first, count, q_rows);
                 d_out.pack::<V>(first, count, d_out_rows);
                 dot_rows::<V>([count, size], k_rows, d_out_rows, means.add(first));
-                let saved = block.query_rows(saved);
-                for (index, column) in (first..).zip(own()) {
-                    // It must be finite to be subtracted, even where the query saw no key.
-                    let log_total = saved.start::<f32>(column).read() * LOG2_E;
-                    log_totals.add(index).write(log_total.clamp(f32::MIN, f32::INFINITY));
-                }
             }
             dq.start.write_bytes(0, wide);
             let lanes = Lanes::new::<V>(block, lanes);
@@ -180,6 +182,35 @@ unsafe fn attend<V: Floats>(
             }
         }
     });
+}
+
+/// Writes what is taken from each column's scores to make its weights, in base 2.
+///
+/// A large log-sum-exp has lost its fraction. Then these are the highest scores, found again, and the
+/// result has the factor that makes each column's weights add up to 1. Otherwise it is empty.
+unsafe fn read_log_totals<V: Floats>(block: &Block<'_>, saved: &Tensor, to: *mut f32) -> Vec<f32> {
+    /// Up to here, its rounding changes the weights by less than 1e-5.
+    const LARGEST_PRECISE: f32 = 128.0;
+    // SAFETY: the caller has `V`, holds the tensors, and has room for each column.
+    unsafe {
+        let (saved, mut is_precise) = (block.query_rows(saved), true);
+        for (index, column) in block.columns.clone().enumerate() {
+            let log_total = saved.start::<f32>(column).read() * LOG2_E;
+            is_precise &= !log_total.is_finite() || log_total.abs() <= LARGEST_PRECISE;
+            // It must be finite to be subtracted, even where the query saw no key.
+            to.add(index).write(log_total.clamp(NO_PEAK, f32::INFINITY));
+        }
+        if is_precise {
+            return Vec::new();
+        }
+        let factors = RefCell::new(Vec::new());
+        tiles::attend::<V>(block, block.seen(&(0..block.problem.keys)), &|panel, sums| {
+            let (mut factors, count) = (factors.borrow_mut(), panel.columns.len());
+            sums.peaks.copy_to_nonoverlapping(to.add(factors.len()), count);
+            factors.extend((0..count).map(|index| sums.factor(index)));
+        });
+        factors.into_inner()
+    }
 }
 
 /// The dot product of each row of `a` with the same row of `b`.

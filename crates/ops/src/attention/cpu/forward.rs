@@ -107,6 +107,13 @@ pub unsafe fn run<V: Floats>(stream: &Stream, problem: &Problem<'_>, threads: us
 }
 
 impl Sums {
+    /// What normalizes a column, which must exist.
+    pub unsafe fn factor(self, column: usize) -> f32 {
+        // SAFETY: the caller has the column.
+        let total = unsafe { self.totals.add(column).read() };
+        if total == 0.0 { 0.0 } else { total.recip() }
+    }
+
     /// Fills `columns` of `to`, from its `first` on.
     unsafe fn copy_to(self, to: Sums, first: usize, columns: usize, size: usize) {
         // SAFETY: the caller has those columns, and both have the same pitch.
@@ -146,7 +153,11 @@ unsafe fn write<V: Floats>(block: &Block<'_>, sums: Sums) {
     // SAFETY: the caller has `V`, holds the tensors, and has sums for each of the block's columns.
     unsafe {
         let totals = slice::from_raw_parts(sums.totals, block.columns.len());
-        let factor = |index: usize| if totals[index] == 0.0 { 0.0 } else { totals[index].recip() };
+        let factor = |index: usize| sums.factor(index);
+        // Its weights of zero may have met infinite values that other queries see.
+        for index in (0..totals.len()).filter(|&index| totals[index] == 0.0) {
+            sums.values.from(index, 0).clear(1);
+        }
         block.query_rows(block.problem.out).write::<V>(block.columns.clone(), &factor, sums.values);
         if let Some(saved) = block.problem.log_sum_exp.map(|saved| block.query_rows(saved)) {
             for (index, column) in block.columns.clone().enumerate() {
