@@ -198,3 +198,25 @@ fn convolution_in_each_direction() {
         }
     });
 }
+
+/// The variable is read once in a process, so this runs itself in a new one.
+#[test]
+fn a_convolution_that_is_ours_multiplies_with_ours_whatever_the_variable_says() {
+    if std::env::var_os("ANYWARP_PROVIDER").is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output =
+            again.arg("vendor::a_convolution_that_is_ours").env("ANYWARP_PROVIDER", "vendor").output();
+        let report = String::from_utf8(output.unwrap().stdout).unwrap();
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+    on_each_device(|case| {
+        let [x, y] = [(); 2].map(|()| case.random(F32, &[1, 8, 12, 12], Dense).tensor);
+        let weight = case.random(F32, &[8, 8, 1, 1], Dense).tensor;
+        let (conv, stream) = (Conv2d::new().provider(Provider::Ours), &case.stream);
+        for path in
+            [conv.forward(stream, &x, &weight, None, &y), conv.backward_weight(stream, &x, &y, &weight)]
+        {
+            assert_ne!(path.unwrap().kind(), PathKind::Vendor);
+        }
+    });
+}

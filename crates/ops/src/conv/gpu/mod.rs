@@ -8,7 +8,7 @@ mod patches;
 use anywarp_core::{Result, Stream};
 
 use super::pass::{Pass, sizes};
-use crate::{Gemm, Path};
+use crate::{Gemm, Path, Provider};
 
 pub fn run(stream: &Stream, pass: &Pass, tiling: Option<usize>) -> Result<Path> {
     if has_small_groups(pass) {
@@ -36,7 +36,7 @@ pub fn weight_gradient(stream: &Stream, pass: &Pass, tiling: Option<usize>) -> R
         Some([x, dy]) if x.shape()[0] == 1 => {
             let dweight = pass.weight_matrix();
             let dweight = dweight.broadcast(&[&[1], dweight.shape()].concat())?;
-            Gemm::new().run(stream, &x.transpose(1, 2)?, &dy, &dweight)
+            Gemm::new().provider(Provider::Ours).run(stream, &x.transpose(1, 2)?, &dy, &dweight)
         }
         _ => implicit::weight_gradient(stream, pass, tiling),
     }
