@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use anywarp_core::raw::Held;
-use anywarp_core::{DType, Device, Error, Result, Scalar, Storage, TensorProblem};
+use anywarp_core::raw::{self, Held};
+use anywarp_core::{DType, Device, Error, Result, Scalar, Storage, Stream, TensorProblem};
 use smallvec::SmallVec;
 
 pub(crate) type Axes = SmallVec<[usize; 5]>;
@@ -89,8 +89,12 @@ impl Tensor {
                 format!("starts at {address:#x}, which is not aligned for {dtype}"),
             );
         }
-        Tensor { memory: None, address, device, dtype, shape: shape.into(), strides: strides.into() }
-            .countable()
+        // A stride that is never stepped along can be anything, but kernels still multiply it.
+        let tame = |(&size, &stride): (&usize, &usize)| {
+            if size <= 1 && stride > i32::MAX as usize { 0 } else { stride }
+        };
+        let strides = shape.iter().zip(strides).map(tame).collect();
+        Tensor { memory: None, address, device, dtype, shape: shape.into(), strides }.countable()
     }
 
     /// Dense, with any contents.
@@ -104,7 +108,7 @@ impl Tensor {
     /// Afterwards no product of sizes, and no offset in bytes, overflows.
     fn countable(self) -> Result<Tensor> {
         let count = self.shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
-        if count.max(self.span()) > isize::MAX as usize / 8 {
+        if count.max(self.reach()) > isize::MAX as usize / 8 {
             return refuse(TensorProblem::TooLarge, format!("is too large to index: {self:?}"));
         }
         Ok(self)
@@ -149,12 +153,13 @@ impl Tensor {
 
     /// The elements from the first to the last.
     pub(crate) fn span(&self) -> usize {
+        if self.is_empty() { 0 } else { self.reach() }
+    }
+
+    /// The span that it would have if its empty axes had one index.
+    fn reach(&self) -> usize {
         let reach = |(&size, &stride): (&usize, &usize)| size.saturating_sub(1).saturating_mul(stride);
-        if self.is_empty() {
-            0
-        } else {
-            self.shape.iter().zip(&self.strides).map(reach).fold(1, usize::saturating_add)
-        }
+        self.shape.iter().zip(&self.strides).map(reach).fold(1, usize::saturating_add)
     }
 
     fn size_of(&self, axis: usize) -> Result<usize> {
@@ -235,6 +240,21 @@ impl Tensor {
             .fold(self.address as usize | 16, |bits, other| bits | (self.strides[other] * self.dtype.size()));
         1 << bits.trailing_zeros()
     }
+}
+
+/// Runs `work`, which uses the tensors or queues what does, after all earlier work on them.
+pub(crate) fn submit(
+    stream: &Stream,
+    reads: &[&Tensor],
+    writes: &[&Tensor],
+    work: impl FnOnce(&dyn raw::Stream) -> Result<()>,
+) -> Result<()> {
+    let uses = reads.iter().map(|tensor| (tensor, false)).chain(writes.iter().map(|tensor| (tensor, true)));
+    raw::submit(
+        stream,
+        uses.filter_map(|(tensor, is_written)| Some((tensor.memory.as_ref()?, is_written))),
+        work,
+    )
 }
 
 impl fmt::Debug for Tensor {

@@ -34,12 +34,7 @@ pub fn run(
     writes: &[&Tensor],
     work: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let uses = reads.iter().map(|tensor| (tensor, false)).chain(writes.iter().map(|tensor| (tensor, true)));
-    raw::submit(
-        stream,
-        uses.filter_map(|(tensor, is_written)| Some((tensor.memory.as_ref()?, is_written))),
-        |_| work(),
-    )
+    crate::tensor::submit(stream, reads, writes, |_| work())
 }
 
 /// An element of a tensor of [`INDICES`](crate::check::INDICES).

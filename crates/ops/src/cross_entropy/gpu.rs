@@ -54,8 +54,7 @@ impl Kernel for Losses {
         let scale = kernel.scalar("gradient_scale", Type::F32);
 
         let (team, [logits, target, dlogits, loss]) = (rows.team, rows.own());
-        let (logits, target) = (team.hold(&logits), target.start.load());
-        let target = if targets == DType::U32 { target.cast_u(Type::I64) } else { target.cast(Type::I64) };
+        let (logits, target) = (team.hold(&logits), target.start.load_index(targets));
         let (is_ignored, is_class) =
             (ignores & target.eq(high << 32 | low), target.lt_u(team.length.cast(Type::I64)));
         let target = is_class.select(target.cast(Type::I32), 0);

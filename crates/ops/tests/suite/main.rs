@@ -22,4 +22,5 @@ mod reduction;
 mod rope;
 mod rows;
 mod softmax;
+mod strides;
 mod vendor;

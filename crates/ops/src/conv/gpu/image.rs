@@ -5,7 +5,7 @@ use anywarp_ir::{BinaryOp, Expr, Type};
 
 use crate::Tensor;
 use crate::conv::window::Axis;
-use crate::gpu::words::{pack, per_word, unpack, word_type};
+use crate::gpu::words::{per_word, unpack, word_type};
 use crate::gpu::{Argument, KernelBuilder, Pointer};
 
 pub const THREADS: usize = 256;
@@ -132,12 +132,7 @@ impl<'b> Image<'b> {
     }
 
     pub fn store(self, index: [Expr<'b>; 4], values: &[Expr<'b>]) {
-        let (address, element) = (self.at(index), self.start.element);
-        let narrow = |&value: &Expr<'b>| if value.ty() == element { value } else { value.cast(element) };
-        match values.iter().map(narrow).collect::<Vec<_>>()[..] {
-            [value] => address.store(value),
-            ref values => address.cast(word_type(element)).store_many(&pack(values)),
-        }
+        self.at(index).store_run(values);
     }
 }
 
@@ -145,7 +140,7 @@ impl<'b> Image<'b> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Walk {
     pub is_channels_last: bool,
-    /// The channels of each thread: 1 or [`WIDE`].
+    /// The channels of each thread: 1, or if they are last it can be [`WIDE`].
     pub width: usize,
 }
 
@@ -158,7 +153,8 @@ impl Walk {
                 && image.row_alignment(1) >= WIDE * image.dtype().size()
         };
         let (shape, strides) = (images[0].shape(), images[0].strides());
-        let is_channels_last = shape[1] > 1 && (shape[3] == 1 || strides[1] < strides[3]);
+        // An image that repeats along its rows has a stride of 0 there, and can still be wide.
+        let is_channels_last = shape[1] > 1 && (shape[3] == 1 || strides[1] == 1 || strides[1] < strides[3]);
         Walk { is_channels_last, width: if images.iter().all(is_wide) { WIDE } else { 1 } }
     }
 

@@ -46,8 +46,7 @@ impl Epilogue {
     pub fn arguments(problem: &Problem) -> impl Iterator<Item = Argument<'_>> {
         let scale = |value: f64| match problem.c.dtype() {
             DType::F64 => Argument::F64(value),
-            // The same 32 bits.
-            DType::I32 => Argument::F32(f32::from_bits(value as i32 as u32)),
+            DType::I32 => Argument::Bits32(value as i32 as u32),
             _ => Argument::F32(value as f32),
         };
         let sizes =
