@@ -1,9 +1,11 @@
 //! Max pooling on a CPU, with vectors along channels, as for convolution.
 
+use std::ops::Range;
+
 use anywarp_core::{Result, Stream};
 
 use super::MaxPool2d;
-use crate::conv::cpu::bands::{Bands, Region, block};
+use crate::conv::cpu::bands::{Bands, Region, block, part};
 use crate::conv::cpu::image::{Image, Pixels};
 use crate::conv::window::Axis;
 use crate::cpu::cache::with_scratch;
@@ -54,6 +56,19 @@ struct Span {
     first: usize,
     step: usize,
     count: usize,
+}
+
+impl Span {
+    /// How many of its pixels come before a range, and those in it.
+    #[inline(always)]
+    fn within(self, range: &Range<usize>) -> (usize, Span) {
+        if range.start <= self.first && self.first + self.count * self.step <= range.end {
+            return (0, self);
+        }
+        let [start, end] = [range.start, range.end]
+            .map(|it| it.saturating_sub(self.first).div_ceil(self.step).min(self.count));
+        (start, Span { first: self.first + start * self.step, count: end - start, ..self })
+    }
 }
 
 fn span(axis: Axis, output: usize, taps: usize, size: usize) -> Span {
@@ -133,19 +148,27 @@ unsafe fn find_maxima<V: Floats>(pool: &MaxPool2d, x: Image, y: Image) {
     });
 }
 
-/// A task has whole images, as windows may overlap.
+/// A task has some rows of `dx`, and visits every window that reaches them.
 unsafe fn send_back<V: Floats>(pool: &MaxPool2d, [x, dy, dx]: [Image; 3]) {
-    let [batch, channels, height, width] = x.shape;
-    let slice = if x.is_channels_last() { 2 * SLICE } else { SLICE / 2 };
-    let slices = channels.div_ceil(slice);
-    parallel_tasks(batch * slices, (height * width * slice) as f32 * 0.5, &|task| {
-        let (image, channels) = (task / slices, block(channels, slice, task % slices));
-        let region = |it: Image| Region {
-            rows: image * it.shape[2]..(image + 1) * it.shape[2],
+    let ([batch, channels, height, width], [down, _]) = (x.shape, pool.window.forward());
+    let slice = if x.is_channels_last() { 8 * SLICE } else { SLICE / 2 };
+    // Few of a band's windows are also those of the next.
+    let rows = ((pool.taps[0] - 1) * down.dilation as usize).saturating_mul(8).max(2048 / width).max(1);
+    let (bands, slices) = (height.div_ceil(rows), channels.div_ceil(slice));
+    let nanos = (height / bands * width * slice.min(channels)) as f32 * 0.5;
+    parallel_tasks(batch * bands * slices, nanos, &|task| {
+        let (image, channels) = (task / slices / bands, block(channels, slice, task % slices));
+        let own = part(height, bands, task / slices % bands);
+        let outputs = pool.window.backward()[0].reach(own.clone(), pool.taps[0], dy.shape[2]);
+        let inputs =
+            if outputs.is_empty() { 0..0 } else { down.reach(outputs.clone(), pool.taps[0], height) };
+        let region = |it: Image, rows: &Range<usize>| Region {
+            rows: image * it.shape[2] + rows.start..image * it.shape[2] + rows.end,
             columns: 0..it.shape[3],
         };
-        let piece = |it: Image| it.piece::<V>(region(it), channels.clone());
-        let (pieces, all) = ([x, dy, dx].map(piece), channels.len().next_multiple_of(V::LANES));
+        let pieces = [(x, &inputs), (dy, &outputs), (dx, &own)]
+            .map(|(it, rows)| it.piece::<V>(region(it, rows), channels.clone()));
+        let all = channels.len().next_multiple_of(V::LANES);
         // SAFETY: the pieces have their room, and no two tasks write the same gradients.
         with_scratch(pieces.each_ref().map(|piece| piece.room()), |scratch| unsafe {
             let [from, gradients] = [0, 1].map(|index| pieces[index].load::<V>(scratch[index]));
@@ -153,34 +176,54 @@ unsafe fn send_back<V: Floats>(pool: &MaxPool2d, [x, dy, dx]: [Image; 3]) {
             V::enable(
                 #[inline(always)]
                 || {
-                    let (outputs, mut sums, mut cleared) = (region(dy), Vec::new(), 0);
+                    let (outputs, mut sums, mut cleared) = (region(dy, &outputs), Vec::new(), own.start);
                     // Rows are zeroed as windows reach them, while they are in the cache.
-                    let mut clear_to = |end: usize| {
-                        for row in cleared..end {
-                            (0..width).for_each(|column| to.at(image, row, column).write_bytes(0, all));
-                        }
-                        cleared = cleared.max(end);
-                    };
-                    each_window!(pool, outputs, x, dy, |[_, row, column], rows, columns| {
-                        if rows.count > 0 && columns.count > 0 {
-                            clear_to(rows.first + (rows.count - 1) * rows.step + 1);
-                            list_window(from, image, [rows, columns], &mut taps);
-                            list_window(to, image, [rows, columns], &mut sums);
-                            let gradients = gradients.at(image, row, column);
-                            for first in (0..all).step_by(V::LANES) {
-                                let winners = winner::<V>(&taps, first).lanes();
-                                for (lane, &tap) in (first..).zip(&winners[..V::LANES]) {
-                                    // It is the number of a tap.
-                                    let sum = sums[tap.to_int_unchecked::<i32>() as usize].add(lane);
-                                    *sum += gradients.add(lane).read();
+                    macro_rules! clear_to {
+                        ($end:expr) => {
+                            while cleared < own.end.min($end) {
+                                if to.pitch() == all {
+                                    to.at(image, cleared, 0).write_bytes(0, width * all);
+                                } else {
+                                    (0..width)
+                                        .for_each(|column| to.at(image, cleared, column).write_bytes(0, all));
                                 }
+                                cleared += 1;
+                            }
+                        };
+                    }
+                    each_window!(pool, outputs, x, dy, |[_, row, column], rows, columns| {
+                        let (before, inside) = rows.within(&own);
+                        if inside.count > 0 && columns.count > 0 {
+                            clear_to!(inside.first + (inside.count - 1) * inside.step + 1);
+                            list_window(from, image, [rows, columns], &mut taps);
+                            list_window(to, image, [inside, columns], &mut sums);
+                            let (gradients, skipped) =
+                                (gradients.at(image, row, column), (before * columns.count) as f32);
+                            for lane in (0..all).step_by(V::LANES) {
+                                let winner = winner::<V>(&taps, lane).sub(V::splat(skipped));
+                                add_to_winner(V::load(gradients.add(lane)), winner, &sums, lane);
                             }
                         }
                     });
-                    clear_to(height);
+                    clear_to!(height);
                 },
             );
             pieces[2].store::<V>(scratch[2]);
         });
     });
+}
+
+/// Adds each lane of `gradient` to the tap that `winner` numbers, if there is one.
+#[inline(always)]
+unsafe fn add_to_winner<V: Floats>(gradient: V, winner: V, taps: &[*mut f32], lane: usize) {
+    // SAFETY: as in `maximum`.
+    unsafe {
+        let (zero, mut number) = (V::zero(), V::zero());
+        let mut rest = zero.if_at_most(winner, gradient, zero);
+        for tap in taps {
+            let share = winner.if_at_most(number, rest, zero);
+            share.add(V::load(tap.add(lane))).store(tap.add(lane));
+            (rest, number) = (winner.if_at_most(number, zero, rest), number.add(V::splat(1.0)));
+        }
+    }
 }

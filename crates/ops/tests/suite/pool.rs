@@ -44,6 +44,11 @@ fn random_pools_with_ties_and_nans_match_the_reference() {
             let mut layer = Layer::random(case, channels, channels, 1);
             layer.padding = [0, 1].map(|axis| layer.padding[axis].min(layer.taps[axis] / 2));
             [2, 3].into_iter().for_each(|axis| layer.x[axis] += 6);
+            if round % 7 == 6 {
+                // On a CPU, so large an image is cut into bands.
+                layer.x = [1, channels.min(16), 80, 70];
+                layer.filters = layer.x[1];
+            }
             let pool = MaxPool2d::new(layer.taps)
                 .stride(layer.stride)
                 .padding(layer.padding)
