@@ -188,7 +188,10 @@ fn each_method_matches_the_reference() {
         (Layer::new([1, 40, 15, 16], 36, 3, 1), "winograd", "implicit"),
         (Layer { padding: [0, 2], ..Layer::new([3, 32, 13, 9], 48, 3, 1) }, "winograd", "implicit"),
         (Layer::new([2, 3, 40, 45], 16, 7, 2), "direct", "implicit"),
-        (Layer::new([1, 150, 4, 3], 70, 3, 1), "direct", "implicit"),
+        (Layer::new([1, 150, 4, 3], 60, 3, 1), "direct", "implicit"),
+        (Layer::new([1, 70, 7, 7], 67, 3, 1), "streamed", "implicit"),
+        (Layer::new([1, 64, 5, 7], 72, 3, 2), "streamed", "implicit"),
+        (Layer::new([2, 20, 19, 21], 3, 5, 1), "scattered", "implicit"),
         (Layer::new([3, 8, 5, 5], 140, 1, 2), "direct", "implicit"),
         (Layer::new([2, 16, 12, 12], 24, 1, 1), "tiles", "x"),
         (Layer::new([1, 2, 2, 1700], 3, 3, 1), "direct", "implicit"),
@@ -203,9 +206,33 @@ fn each_method_matches_the_reference() {
             let ways = [(narrow, ChannelsLast), (F32, ChannelsLast), (F32, Dense)];
             for &(dtype, layout) in &ways[..if is_simulated(case) { 1 } else { 3 }] {
                 let path = layer.check(case, layer.conv(), [dtype; 2], [layout; 3]).to_string();
+                let method = if method == "streamed" && dtype != F32 { "direct" } else { method };
                 assert!(path.contains(method), "{layer:?} ran on {path}");
             }
         }
+    });
+}
+
+#[test]
+fn each_method_for_few_pixels_or_filters_takes_any_window() {
+    on_each_device(|case| {
+        if case.device() != Device::CPU {
+            return println!("skipped: only the CPU has these methods");
+        }
+        let mut paths = String::new();
+        for round in 0..60 {
+            let [wide, few, some] = [64..72, 1..4, 8..20].map(|range| case.rng.usize(range));
+            let [depth, filters] = [[wide, 135 - wide], [few, some], [some, few], [few, some]][round % 4];
+            let mut layer = Layer::random(case, depth, filters, 1);
+            match round % 4 {
+                0 => layer.x[0] = 1 + round / 4 % 2,
+                1 => layer.dilation[1] = 1,
+                _ => (layer.dilation[1], layer.stride) = (1, [1; 2]),
+            }
+            let layouts = [(); 3].map(|()| LAYOUTS[case.rng.usize(..5)]);
+            paths += &layer.check(case, layer.conv(), [F32; 2], layouts).to_string();
+        }
+        assert!(paths.contains("streamed") && paths.contains("scattered"), "{paths}");
     });
 }
 

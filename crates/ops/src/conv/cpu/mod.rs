@@ -1,6 +1,6 @@
 //! Convolution on a CPU.
 //!
-//! Vectors always run along channels. A task takes a band of rows, and sees it as channels-last f32: where
+//! Vectors mostly run along channels. A task takes a band of rows, and sees it as channels-last f32: where
 //! it lies if it is that already, and else in a copy that stays in the cache. Nothing is unfolded or padded.
 //! Kernels find what each tap reads in a table of addresses, in which padding is a pixel of zeros.
 
@@ -11,6 +11,8 @@ mod filters;
 mod gradient;
 pub mod image;
 mod plane;
+mod scattered;
+mod streamed;
 mod tile;
 mod transforms;
 mod winograd;
@@ -53,9 +55,15 @@ fn run_with<V: Floats>(stream: &Stream, pass: &Pass) -> Result<Path> {
     };
     if is_depthwise(pass) {
         return with(pass, depthwise::run::<V>).map(|()| path!(V::ISA, "depthwise"));
+    } else if scattered::pays::<V>(pass) {
+        return with(pass, scattered::run::<V>).map(|()| path!(V::ISA, "scattered"));
     }
+    let threads = threads(stream)?;
     pass.by_phases(stream, |pass| match pass.as_matrices() {
         Some(matrices) if matrices[0].shape()[1] >= LEAST_MATRIX_ROWS => pass.multiply(stream, &matrices),
+        _ if streamed::pays::<V>(pass, threads) => {
+            with(pass, streamed::run::<V>).map(|()| path!(V::ISA, "streamed"))
+        }
         _ if winograd::pays(pass) => with(pass, winograd::run::<V>).map(|()| path!(V::ISA, "winograd")),
         _ => with(pass, direct::run::<V>).map(|()| path!(V::ISA, "direct")),
     })
@@ -75,6 +83,10 @@ pub fn weight_gradient(stream: &Stream, pass: &Pass) -> Result<Path> {
     } else {
         path!(isa, "direct")
     })
+}
+
+fn threads(stream: &Stream) -> Result<usize> {
+    Ok(stream.device().capabilities()?.multiprocessors as usize)
 }
 
 fn is_depthwise(pass: &Pass) -> bool {
@@ -97,7 +109,7 @@ struct Job<'a> {
 impl Job<'_> {
     fn new<'a>(stream: &Stream, pass: &'a Pass) -> Result<Job<'a>> {
         let [groups, filters, depth, rows, columns] = sizes(&pass.weight);
-        let threads = stream.device().capabilities()?.multiprocessors as usize;
+        let threads = threads(stream)?;
         let (input, output) = (Image::of(&pass.input), Image::of(&pass.output));
         Ok(Job { pass, input, output, groups, filters, depth, taps: rows * columns, threads })
     }

@@ -22,18 +22,22 @@ use crate::cpu::simd::{Floats, MAX_LANES};
 
 pub const POINTS: usize = 36;
 
+/// In multiplications for each pair of channels. Transforming a weight once costs as much as 12 tiles.
+pub fn cost(pass: &Pass, transforms: f32) -> f32 {
+    let ([_, filters, depth], [batch, _, height, width]) = (sizes(&pass.weight), sizes(&pass.output));
+    let tiles = batch * height.div_ceil(4) * width.div_ceil(4);
+    POINTS as f32 * (tiles as f32 * (1.1 + 12.0 / filters as f32 + 12.0 / depth as f32) + 12.0 * transforms)
+}
+
 /// Whether it applies, and saves more than the transforms cost.
 pub fn pays(pass: &Pass) -> bool {
     let ([groups, filters, depth], [batch, _, height, width]) = (sizes(&pass.weight), sizes(&pass.output));
     let is_dense = pass.axes.iter().all(|axis| axis.stride == 1 && axis.dilation.abs() == 1);
-    let tiles = batch * height.div_ceil(4) * width.div_ceil(4);
-    // In multiplications for each pair of channels. Transforming a weight costs as much as 6 tiles.
-    let cost = 36.0 * (tiles as f32 * (1.1 + 12.0 / filters as f32 + 12.0 / depth as f32) + 6.0);
     pass.taps() == [3, 3]
         && is_dense
         && groups == 1
         && filters.min(depth) >= 16
-        && cost < 0.9 * (9 * batch * height * width) as f32
+        && cost(pass, 1.0) < 0.9 * (9 * batch * height * width) as f32
 }
 
 /// # Safety
@@ -49,7 +53,8 @@ pub unsafe fn run<V: Floats>(job: &Job) -> Result<()> {
     let extra = [6.0, 16.0 / panel::<V>() as f32];
     let (bands, parts) = Bands::new(size, ideal).shared(panels, extra, job.threads, total);
 
-    let is_shared = bands.count() > 2 && !is_huge;
+    // A thread that would use them once or twice transforms weights sooner than it fetches them from other cores.
+    let is_shared = bands.count() > 2 && bands.count() * parts > 2 * job.threads && !is_huge;
     let slice = depth.div_ceil(depth.div_ceil(if is_shared { 256 } else { 64 }));
     let length = POINTS * odd_pitch(slice * panel::<V>());
     // SAFETY: a block has room for each point of a slice of a panel.
