@@ -32,7 +32,7 @@ class Call:
         names: dict[str, Any] = {case["library"]: library}
         self.name = f"{case['library']} {library.__version__}"
         self.wait: Callable[[], None] = lambda: None
-        make = numpy_array
+        make: Callable[[Any, str, list[int], list[int]], Any] = numpy_array
         if case["library"] == "torch":
             make, names["F"] = torch_tensor, library.nn.functional
             library.backends.cudnn.benchmark = True
