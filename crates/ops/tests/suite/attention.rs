@@ -163,7 +163,7 @@ enum Budget {
 fn budget(case: &Case) -> Budget {
     match case.device() {
         anywarp_core::Device::Cpu(_) => Budget::Cpu,
-        device if device.capabilities().unwrap().is_software => Budget::Least,
+        _ if case.is_software_gpu() => Budget::Least,
         device if device.to_string().starts_with("wgpu") => Budget::Least,
         _ => Budget::Gpu,
     }
@@ -185,7 +185,7 @@ fn every_option_works_in_both_directions() {
             Reference { slopes: slopes(4), ..Reference::new([2, 4, 2], [19, 45, 16]) },
             Reference { slopes: slopes(6), window: Some(50), ..causal([2, 3, 1], [40, 75, 16]) },
         ];
-        for (index, reference) in references.into_iter().enumerate() {
+        for (index, reference) in case.share(references.into_iter().enumerate()) {
             Trial { memories: [MEMORIES[index % 2]; 2], ..Trial::new(F16, reference) }.run(case);
         }
     });
@@ -196,7 +196,7 @@ fn every_type_and_layout_works() {
     on_each_device(|case| {
         let is_thorough = budget(case) > Budget::Least;
         let trial = |dtype, size| Trial::new(dtype, causal([2, 2, 1], [35, 41, size]));
-        for (size, pair) in [(13, [2, 3]), (16, [4, 4]), (1, [3, 1])] {
+        for (size, pair) in case.share([(13, [2, 3]), (16, [4, 4]), (1, [3, 1])]) {
             let dtype = if is_thorough && size != 13 { F32 } else { F16 };
             Trial { memories: pair.map(|index| MEMORIES[index]), ..trial(dtype, size) }.run(case);
         }
@@ -252,7 +252,7 @@ fn gradients_of_scores_past_the_range_of_f16_do_not_overflow() {
 fn random_problems_work() {
     on_each_device(|case| {
         let is_cpu = budget(case) == Budget::Cpu;
-        for _ in 0..if budget(case) == Budget::Least { 6 } else { 24 } {
+        for _ in case.share(0..if budget(case) == Budget::Least { 6 } else { 24 }) {
             let rng = &mut case.rng.fork();
             let (batch, key_heads, group) = (rng.usize(1..3), rng.usize(1..3), rng.usize(1..4));
             let queries = if is_cpu && rng.u8(..4) == 0 { rng.usize(1..5) } else { rng.usize(17..140) };
@@ -285,7 +285,7 @@ fn a_few_queries_attend_to_a_long_cache() {
             (Budget::Cpu, [F32, F16], causal([1, 6, 2], [1, 100, 32])),
             (Budget::Cpu, [BF16; 2], Reference { slopes: slopes(10), ..causal([2, 5, 1], [2, 600, 40]) }),
         ];
-        for (needed, types, reference) in trials {
+        for (needed, types, reference) in case.share(trials) {
             if budget(case) >= needed {
                 let trial = Trial::new(types[0], reference).forward_only();
                 Trial { types, memories: [DENSE, Memory::ByToken], ..trial }.run(case);

@@ -139,11 +139,6 @@ impl Layer {
     }
 }
 
-/// Whether each new kernel takes long to compile.
-pub fn is_simulated(case: &Case) -> bool {
-    case.device() != Device::CPU && case.device().capabilities().unwrap().is_software
-}
-
 #[test]
 fn the_reference_gradients_match_finite_differences() {
     let layer = Layer { groups: 2, dilation: [2, 1], ..Layer::new([2, 4, 5, 4], 6, 3, 2) };
@@ -165,11 +160,11 @@ fn the_reference_gradients_match_finite_differences() {
 #[test]
 fn random_layers_match_the_reference() {
     on_each_device(|case| {
-        for round in 0..if is_simulated(case) { 3 } else { 90 } {
+        for round in case.share(0..if case.is_software_gpu() { 3 } else { 90 }) {
             let (groups, most) = [(1, 24), (case.rng.usize(2..70), 1), (case.rng.usize(2..4), 10)][round % 3];
             let [depth, filters] = [(); 2].map(|()| groups * case.rng.usize(1..=most));
             let layer = Layer::random(case, depth, filters, groups);
-            let dtype = if is_simulated(case) { F32 } else { FLOATS[round / 3 % 3] };
+            let dtype = if case.is_software_gpu() { F32 } else { FLOATS[round / 3 % 3] };
             let types = [dtype, if case.rng.bool() { dtype } else { F32 }];
             let layouts = [(); 3].map(|()| LAYOUTS[case.rng.usize(..5)]);
             layer.check(case, layer.conv().tiling(0), types, layouts);
@@ -200,11 +195,11 @@ fn each_method_matches_the_reference() {
     ];
     on_each_device(|case| {
         let (is_cpu, count) =
-            (case.device() == Device::CPU, if is_simulated(case) { 2 } else { layers.len() });
+            (case.device() == Device::CPU, if case.is_software_gpu() { 2 } else { layers.len() });
         for (index, &(layer, on_cpu, on_gpu)) in layers[..count].iter().enumerate() {
             let (narrow, method) = ([F16, BF16][index % 2], if is_cpu { on_cpu } else { on_gpu });
             let ways = [(narrow, ChannelsLast), (F32, ChannelsLast), (F32, Dense)];
-            for &(dtype, layout) in &ways[..if is_simulated(case) { 1 } else { 3 }] {
+            for &(dtype, layout) in &ways[..if case.is_software_gpu() { 1 } else { 3 }] {
                 let path = layer.check(case, layer.conv(), [dtype; 2], [layout; 3]).to_string();
                 let method = if method == "streamed" && dtype != F32 { "direct" } else { method };
                 assert!(path.contains(method), "{layer:?} ran on {path}");
@@ -240,7 +235,7 @@ fn each_method_for_few_pixels_or_filters_takes_any_window() {
 fn each_tiling_of_a_real_gpu_matches_the_reference() {
     let layer = Layer::new([2, 24, 19, 17], 40, 3, 1);
     on_each_device(|case| {
-        if case.device() == Device::CPU || is_simulated(case) {
+        if !case.is_real_gpu() {
             return println!("skipped: only real GPUs choose the large tilings");
         }
         for (index, dtype) in (0..11).flat_map(|index| [(index, F16), (index, F32)]) {
@@ -253,7 +248,7 @@ fn each_tiling_of_a_real_gpu_matches_the_reference() {
 #[test]
 fn large_layers_match_the_reference() {
     on_each_device(|case| {
-        if is_simulated(case) {
+        if case.is_software_gpu() {
             return println!("skipped: too slow on a simulated GPU");
         }
         for layer in [Layer::new([1, 32, 12, 270], 32, 3, 1), Layer::new([1, 72, 12, 12], 32, 3, 1)] {

@@ -4,7 +4,7 @@ use anywarp_core::DType::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U32,
 use anywarp_core::{Numeric, Scalar, Storage, TensorProblem, bf16, f16};
 use anywarp_ops::{Tensor, copy, fill};
 
-use crate::elementwise::{is_simulated, problem_of};
+use crate::elementwise::problem_of;
 use crate::harness::Layout::{Dense, Offset, Padded, Transposed};
 use crate::harness::{Case, on_each_device};
 
@@ -52,11 +52,11 @@ fn casts_round_once_and_saturate() {
     let values: Vec<f64> =
         [&ties[..], &others, &huge].concat().into_iter().flat_map(|it| [it, -it]).collect();
     on_each_device(|case| {
-        let is_exhaustive = !is_simulated(case);
+        let is_exhaustive = !case.is_software_gpu();
         let skip = case.rng.usize(..17);
         let pairs = NUMBERS.into_iter().flat_map(|from| NUMBERS.map(|to| (from, to)));
-        for (from, to) in
-            pairs.enumerate().filter(|(at, _)| is_exhaustive || at % 17 == skip).map(|(_, pair)| pair)
+        for (from, to) in case
+            .share(pairs.enumerate().filter(|(at, _)| is_exhaustive || at % 17 == skip).map(|(_, pair)| pair))
         {
             // The harness holds values in f64, which cannot say where a larger integer wraps to.
             let usable = values.iter().filter(|value| from.is_float() || value.abs() < 2f64.powi(53));
@@ -128,7 +128,7 @@ fn layouts_change_and_transposes_take_tiles() {
             (BF16, Padded, F16, Offset, vec![9, 1100]),
             (U8, Dense, F32, Dense, vec![20_003]),
         ];
-        for (from, from_layout, to, to_layout, shape) in cases {
+        for (from, from_layout, to, to_layout, shape) in case.share(cases) {
             let (x, y) = (case.random(from, &shape, from_layout), case.poisoned(to, &shape, to_layout));
             let path = copy(&case.stream, &x.tensor, &y.tensor).unwrap();
             y.assert_within(
@@ -148,9 +148,14 @@ fn layouts_change_and_transposes_take_tiles() {
 #[test]
 fn fills_convert_their_value() {
     on_each_device(|case| {
-        for (dtype, layout) in
-            [(F32, Dense), (BF16, Padded), (U8, Dense), (I64, Transposed), (F64, Dense), (I16, Dense)]
-        {
+        for (dtype, layout) in case.share([
+            (F32, Dense),
+            (BF16, Padded),
+            (U8, Dense),
+            (I64, Transposed),
+            (F64, Dense),
+            (I16, Dense),
+        ]) {
             let y = case.poisoned(dtype, &[7, 301], layout);
             fill(&case.stream, 300.7, &y.tensor).unwrap();
             y.assert_within(&[reference(300.7, F64, dtype); 7 * 301], 0.0, "fill");

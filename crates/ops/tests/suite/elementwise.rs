@@ -94,7 +94,7 @@ fn activations_are_right_at_every_magnitude() {
         let values = telling_values();
         let x = case.with_values(F32, &[values.len()], Dense, &values);
         let dy = case.random(F32, &[values.len()], Dense);
-        for activation in ACTIVATIONS {
+        for activation in case.share(ACTIVATIONS) {
             let [y, dx] = [(); 2].map(|()| case.poisoned(F32, &[values.len()], Dense));
             activation.forward(&case.stream, &x.tensor, &y.tensor).unwrap();
             activation.backward(&case.stream, &x.tensor, &dy.tensor, &dx.tensor).unwrap();
@@ -122,7 +122,7 @@ fn unary_functions_are_right_at_every_magnitude() {
             (Unary::Log, f64::ln),
             (Unary::Sqrt, f64::sqrt),
         ];
-        for (unary, function) in functions {
+        for (unary, function) in case.share(functions) {
             let x = case.with_values(F32, &[values.len()], Dense, &values);
             unary.run(&case.stream, &x.tensor, &x.tensor).unwrap();
             assert_each(&x, &zip(&x.values, &x.values, |x, _| function(x)), 2e-38, &format!("{unary:?}"));
@@ -143,7 +143,7 @@ fn binary_functions_keep_nan_and_wrap_integers() {
         ];
         let floats = [0.0, 1.5, -7.25, 3e38, 1e-3, INFINITY, -INFINITY, f64::NAN];
         let integers = [0, 1, -1, 46_341, -77, 16_777_217, i32::MAX, i32::MIN].map(f64::from);
-        for (binary, on_floats, on_integers) in functions {
+        for (binary, on_floats, on_integers) in case.share(functions) {
             for (dtype, values) in
                 [(F32, floats), (I32, integers)].into_iter().take(1 + on_integers.iter().len())
             {
@@ -188,20 +188,15 @@ fn repeated(operand: &Operand, shape: &[usize], mut index: usize) -> f64 {
     operand.values[place]
 }
 
-/// Whether it is a GPU that the CPU imitates, where kernels are slow to compile and to run.
-pub fn is_simulated(case: &Case) -> bool {
-    case.device() != Device::CPU && case.device().capabilities().unwrap().is_software
-}
-
 /// On a GPU, each round is likely to compile a new kernel.
 pub fn rounds(case: &Case, on_cpu: usize) -> usize {
-    if case.device() == Device::CPU { on_cpu } else { on_cpu / if is_simulated(case) { 30 } else { 5 } }
+    if case.device() == Device::CPU { on_cpu } else { on_cpu / if case.is_software_gpu() { 30 } else { 5 } }
 }
 
 #[test]
 fn any_shapes_layouts_and_types_broadcast() {
     on_each_device(|case| {
-        for round in 0..rounds(case, 120) {
+        for round in case.share(0..rounds(case, 120)) {
             let mut shape: Vec<usize> = (0..round % 5).map(|_| case.rng.usize(1..6)).collect();
             if let Some(last) = shape.last_mut() {
                 *last = [case.rng.usize(1..700), 8 * case.rng.usize(1..40)][round % 2];

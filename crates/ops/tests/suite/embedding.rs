@@ -4,7 +4,7 @@ use anywarp_core::DType::{self, BF16, F16, F32, I32, I64, U32};
 use anywarp_core::{Device, TensorProblem};
 use anywarp_ops::{embedding, embedding_backward};
 
-use crate::elementwise::{is_simulated, problem_of};
+use crate::elementwise::problem_of;
 use crate::harness::Layout::{self, Dense, Padded, Transposed};
 use crate::harness::{Case, on_each_device};
 
@@ -44,7 +44,7 @@ fn check(
 #[test]
 fn rows_are_looked_up_and_gradients_summed() {
     on_each_device(|case| {
-        let (vocabulary, tokens) = if is_simulated(case) { (1003, 200) } else { (50_257, 1500) };
+        let (vocabulary, tokens) = if case.is_software_gpu() { (1003, 200) } else { (50_257, 1500) };
         check(case, [F32, I64, F32], Dense, [vocabulary, 4], &[3, tokens]);
         check(case, [F32, I64, F32], Dense, [7, 2052], &[33]);
         check(case, [F32, I64, F32], Dense, [1, 8], &[64]);

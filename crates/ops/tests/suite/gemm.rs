@@ -122,22 +122,18 @@ impl Trial {
 
 const TYPES: [DType; 5] = [F16, BF16, F32, I8, F64];
 
-/// Where compiling is slow, a test tries only a few of its kernels.
-fn is_quick(case: &Case) -> bool {
-    !case.device().capabilities().unwrap().is_software
-}
-
 #[test]
 fn every_type_with_factors_both_ways() {
     on_each_device(|case| {
-        for (index, dtype) in TYPES.into_iter().enumerate() {
-            Trial::new(dtype, [80, 48, 80], [ROWS; 3]).check(case);
-            if index % 2 == 0 || is_quick(case) {
-                Trial::new(dtype, [67, 35, 77], [ODD_COLUMNS, ODD_COLUMNS, ODD_ROWS]).check(case);
-            }
+        let aligned = TYPES.map(|dtype| Trial::new(dtype, [80, 48, 80], [ROWS; 3]));
+        let odd = TYPES.map(|dtype| Trial::new(dtype, [67, 35, 77], [ODD_COLUMNS, ODD_COLUMNS, ODD_ROWS]));
+        let others = [
+            Trial::new(F16, [48, 72, 40], [COLUMNS, COLUMNS, ROWS]),
+            Trial::new(I8, [35, 67, 77], [ODD_ROWS, ODD_ROWS, ODD_COLUMNS]),
+        ];
+        for trial in case.share(aligned.into_iter().chain(odd).chain(others)) {
+            trial.check(case);
         }
-        Trial::new(F16, [48, 72, 40], [COLUMNS, COLUMNS, ROWS]).check(case);
-        Trial::new(I8, [35, 67, 77], [ODD_ROWS, ODD_ROWS, ODD_COLUMNS]).check(case);
     });
 }
 
@@ -146,7 +142,7 @@ fn every_tiling() {
     on_each_device(|case| {
         let all = [(F16, ROWS), (F16, COLUMNS), (BF16, ROWS), (F32, COLUMNS), (I8, ROWS), (F64, ROWS)];
         let (kinds, size) =
-            if is_quick(case) { (&all[..], [272, 272, 592]) } else { (&all[..1], [136, 72, 296]) };
+            if case.is_software_gpu() { (&all[..1], [136, 72, 296]) } else { (&all[..], [272, 272, 592]) };
         for &(dtype, stored) in kinds {
             let mut paths = Vec::new();
             while paths.len() < 2 || paths.first() != paths.last() {
@@ -160,7 +156,7 @@ fn every_tiling() {
 #[test]
 fn random_shapes() {
     on_each_device(|case| {
-        for _ in 0..if is_quick(case) { 30 } else { 2 } {
+        for _ in case.share(0..if case.is_software_gpu() { 3 } else { 30 }) {
             let size = [(); 3].map(|()| {
                 let most = case.rng.choice([5, 40, 150]).unwrap();
                 case.rng.usize(1..most) * case.rng.choice([1, 1, 2]).unwrap()
@@ -175,7 +171,7 @@ fn random_shapes() {
 #[test]
 fn thin_deep_and_wide_shapes() {
     on_each_device(|case| {
-        for trial in [
+        for trial in case.share([
             Trial::new(F16, [1, 72, 1104], [ROWS; 3]),
             Trial::new(F32, [37, 1, 601], [ODD_ROWS; 3]),
             Trial { alpha: -2.0, beta: 3.0, ..Trial::new(I8, [3, 21, 208], [ROWS, COLUMNS, ROWS]) },
@@ -187,7 +183,7 @@ fn thin_deep_and_wide_shapes() {
             },
             // More rows of blocks than one band has.
             Trial { tiling: Some(0), ..Trial::new(F16, [648, 72, 8], [ROWS; 3]) },
-        ] {
+        ]) {
             trial.check(case);
         }
     });
@@ -203,7 +199,7 @@ fn batches_broadcast() {
             [&[2, 1], &[3], &[2, 3]],
             [&[2, 1, 2], &[3, 1], &[2, 3, 2]],
         ];
-        for batches in all {
+        for batches in case.share(all) {
             Trial { batches, tiling: Some(0), ..Trial::new(F32, [12, 8, 20], [ROWS; 3]) }.check(case);
         }
     });
@@ -215,7 +211,7 @@ fn epilogues() {
         let (m, n) = (24, 40);
         let scaled =
             |dtype, stored| Trial { alpha: 0.5, beta: -1.5, ..Trial::new(dtype, [m, n, 24], stored) };
-        for trial in [
+        for trial in case.share([
             Trial { bias: Some((F16, vec![n])), activation: Some(Silu), ..scaled(F16, [ROWS; 3]) },
             Trial {
                 types: [BF16, F32],
@@ -231,11 +227,11 @@ fn epilogues() {
             },
             // The factors hold NaN.
             Trial { alpha: 0.0, ..scaled(F64, [ROWS; 3]) },
-        ] {
+        ]) {
             trial.check(case);
         }
-        for activation in [Relu, Gelu, GeluTanh, Silu, Tanh, Sigmoid].map(Some) {
-            let (bias, k) = (Some((F32, vec![m, n])), if is_quick(case) { 24 } else { 0 });
+        for activation in case.share([Relu, Gelu, GeluTanh, Silu, Tanh, Sigmoid].map(Some)) {
+            let (bias, k) = (Some((F32, vec![m, n])), if case.is_software_gpu() { 0 } else { 24 });
             Trial { size: [m, n, k], bias, activation, ..scaled(F32, [ROWS; 3]) }.check(case);
         }
     });
@@ -253,9 +249,9 @@ fn empty_dimensions() {
 
 #[test]
 fn large_problems_are_tuned_without_touching_c() {
-    on_each_device(|case| match is_quick(case) {
-        true => drop(Trial { beta: 1.0, ..Trial::new(F16, [648, 656, 640], [ROWS; 3]) }.check(case)),
-        false => println!("skipped: software devices do not tune"),
+    on_each_device(|case| match case.is_software_gpu() {
+        false => drop(Trial { beta: 1.0, ..Trial::new(F16, [648, 656, 640], [ROWS; 3]) }.check(case)),
+        true => println!("skipped: software devices do not tune"),
     });
 }
 
@@ -263,7 +259,7 @@ fn large_problems_are_tuned_without_touching_c() {
 fn rows_lie_past_2_to_the_32_bytes() {
     const APART: usize = 640 << 20;
     on_each_device(|case| {
-        if !is_quick(case) || !matches!(case.device().kind(), "cuda" | "vulkan") {
+        if !case.is_real_gpu() || !matches!(case.device().kind(), "cuda" | "vulkan") {
             return println!("skipped: it needs a GPU with 5 GB to spare");
         }
         let Ok(storage) = Storage::<i8>::zeros(7 * APART + 64, case.device()) else {

@@ -52,6 +52,29 @@ impl Case {
         self.stream.device()
     }
 
+    /// A GPU that the CPU imitates, where each new kernel takes long to compile, and large shapes long to run.
+    pub fn is_software_gpu(&self) -> bool {
+        self.device() != Device::CPU && self.device().capabilities().unwrap().is_software
+    }
+
+    pub fn is_real_gpu(&self) -> bool {
+        self.device() != Device::CPU && !self.is_software_gpu()
+    }
+
+    /// The variants that this device tries: all, but that in a brief run the three software GPUs take a third each.
+    /// A run is brief unless `ANYWARP_TEST_THOROUGH` is set.
+    pub fn share<T>(&self, variants: impl IntoIterator<Item = T>) -> Vec<T> {
+        if !self.is_software_gpu() || std::env::var_os("ANYWARP_TEST_THOROUGH").is_some() {
+            return variants.into_iter().collect();
+        }
+        let turn = match self.device() {
+            Device::MetalSim(_) => 0,
+            Device::Vulkan(_) => 1,
+            _ => 2,
+        };
+        variants.into_iter().skip(turn).step_by(3).collect()
+    }
+
     /// Floats are uniform in (-1, 1), and integers in -100..100.
     pub fn random(&mut self, dtype: DType, shape: &[usize], layout: Layout) -> Operand {
         let scale = if dtype.is_float() { 1.0 } else { 100.0 };

@@ -3,9 +3,7 @@ use anywarp_core::{Error, TensorProblem};
 use anywarp_ops::{Norm, PathKind};
 
 use crate::harness::{Case, FLOATS, Layout, Operand, on_each_device};
-use crate::rows::{
-    LAYOUTS, assert_is_gradient, assert_refused, dot, is_imitated, is_real_gpu, numbered, problems,
-};
+use crate::rows::{LAYOUTS, assert_is_gradient, assert_refused, dot, problems};
 
 const EPSILON: f32 = 1e-3;
 
@@ -163,16 +161,18 @@ fn gemv_matches_the_reference() {
             (BF16, [1, 37, 19], Layout::Padded, false),
             (F32, [5, 2101, 3], Layout::Offset, true),
         ];
-        for index in 0..if is_imitated(case) { 0 } else { 24 } {
+        for index in 0..if case.is_software_gpu() { 0 } else { 24 } {
             let round = |size: usize| if index % 4 == 0 { size.next_multiple_of(8) } else { size };
             let sizes = [case.rng.usize(1..11), round(case.rng.usize(3..300)), round(case.rng.usize(8..50))];
             problems.push((FLOATS[index % 3], sizes, LAYOUTS[index % 4], index >= 12));
         }
-        if is_real_gpu(case) {
+        if case.is_real_gpu() {
             problems.extend([true, false].map(|is| (F16, [1, 4096, 4400], Layout::Dense, is)));
             problems.extend([true, false].map(|is| (BF16, [4, 9000, 64], Layout::Dense, is)));
         }
-        for (variant, (dtype, [m, k, n], layout, is_transposed)) in numbered(case, problems) {
+        for (variant, (dtype, [m, k, n], layout, is_transposed)) in
+            case.share(problems.into_iter().enumerate())
+        {
             let (norm, reference) = random_norm(case, variant, dtype, k, layout);
             let leading = if m == 1 { vec![] } else { vec![m] };
             let x = case.random(dtype, &[&leading[..], &[k]].concat(), layout);

@@ -15,7 +15,7 @@ const COUNT: usize = SHAPE[0] * SHAPE[1];
 fn adamw_follows_the_reference_for_several_steps() {
     on_each_device(|case| {
         for (dtype, copy_type, layout, first) in
-            [(F32, None, Dense, 1), (BF16, Some(BF16), Dense, 1), (F16, Some(F16), Padded, 5000)]
+            case.share([(F32, None, Dense, 1), (BF16, Some(BF16), Dense, 1), (F16, Some(F16), Padded, 5000)])
         {
             let weights = case.random(F32, &SHAPE, layout);
             let [m, v] = [(); 2].map(|()| case.with_values(F32, &SHAPE, layout, &vec![0.0; COUNT]));
@@ -53,7 +53,7 @@ fn adamw_follows_the_reference_for_several_steps() {
 fn sgd_follows_the_reference_for_several_steps() {
     on_each_device(|case| {
         for (momentum, is_nesterov, dtype, layout) in
-            [(0.0, false, F32, Dense), (0.9, false, BF16, Dense), (0.9, true, F16, Offset)]
+            case.share([(0.0, false, F32, Dense), (0.9, false, BF16, Dense), (0.9, true, F16, Offset)])
         {
             let weights = case.random(F32, &SHAPE, layout);
             let velocity = (momentum > 0.0).then(|| case.with_values(F32, &SHAPE, layout, &vec![0.0; COUNT]));

@@ -4,7 +4,7 @@ use anywarp_core::DType::{F16, F32};
 use anywarp_core::{Error, TensorProblem};
 use anywarp_ops::{MaxPool2d, PathKind};
 
-use crate::conv::{LAYOUTS, Layer, is_simulated};
+use crate::conv::{LAYOUTS, Layer};
 use crate::harness::Layout::{ChannelsLast, Dense};
 use crate::harness::{FLOATS, on_each_device};
 
@@ -39,7 +39,7 @@ fn the_reference_gradient_matches_finite_differences() {
 #[test]
 fn random_pools_with_ties_and_nans_match_the_reference() {
     on_each_device(|case| {
-        for round in 0..if is_simulated(case) { 3 } else { 60 } {
+        for round in case.share(0..if case.is_software_gpu() { 3 } else { 60 }) {
             let channels = if round % 2 == 0 { 16 * case.rng.usize(1..4) } else { case.rng.usize(1..45) };
             let mut layer = Layer::random(case, channels, channels, 1);
             layer.padding = [0, 1].map(|axis| layer.padding[axis].min(layer.taps[axis] / 2));

@@ -50,10 +50,6 @@ fn random(case: &mut Case, format: WeightFormat, shape: [usize; 2], at: Place) -
     place(case, &bytes, format, shape, at)
 }
 
-fn compiles_slowly(case: &Case) -> bool {
-    case.device() != Device::CPU && case.device().capabilities().unwrap().is_software
-}
-
 /// At least `columns`, in whole blocks.
 fn whole(format: WeightFormat, columns: usize) -> usize {
     columns.next_multiple_of(format.block_elements())
@@ -179,7 +175,7 @@ impl Trial<'_> {
 #[test]
 fn dequantizing_is_exact() {
     on_each_device(|case| {
-        for &format in WeightFormat::ALL {
+        for &format in case.share(WeightFormat::ALL) {
             for (at, layout) in [(Place::Uploaded, Layout::Dense), (Place::Misaligned, Layout::Transposed)] {
                 let shape = [case.rng.usize(3..12), whole(format, 257 + case.rng.usize(..64))];
                 let (matrix, y) =
@@ -194,7 +190,7 @@ fn dequantizing_is_exact() {
 #[test]
 fn gathering_takes_rows_and_marks_bad_ids() {
     on_each_device(|case| {
-        for (index, &format) in WeightFormat::ALL.iter().enumerate() {
+        for (index, &format) in case.share(WeightFormat::ALL.iter().enumerate()) {
             let columns = whole(format, 70);
             let matrix = random(case, format, [11, columns], [Place::Uploaded, Place::Mapped][index % 2]);
             let (id_type, bad) = [(DType::I32, -1.0), (DType::U32, 4e9)][index / 2 % 2];
@@ -216,7 +212,8 @@ fn gathering_takes_rows_and_marks_bad_ids() {
 fn quantizing_gives_the_references_bytes() {
     on_each_device(|case| {
         for format in [Q4_0, Q8_0] {
-            for (dtype, layout) in FLOATS.into_iter().zip([Layout::Dense, Layout::Padded, Layout::Transposed])
+            for (dtype, layout) in
+                case.share(FLOATS.into_iter().zip([Layout::Dense, Layout::Padded, Layout::Transposed]))
             {
                 let shape = [case.rng.usize(3..9), 32 * case.rng.usize(9..12)];
                 let mut values = case.random(dtype, &shape, layout).values;
@@ -238,7 +235,7 @@ fn quantizing_gives_the_references_bytes() {
 #[test]
 fn every_format_multiplies_one_token_and_many() {
     on_each_device(|case| {
-        for &format in WeightFormat::ALL {
+        for &format in case.share(WeightFormat::ALL) {
             let all = [
                 (1, Place::Uploaded),
                 (2, Place::Misaligned),
@@ -248,7 +245,8 @@ fn every_format_multiplies_one_token_and_many() {
             ];
             // Each is another kernel, which a software GPU is slow to compile.
             let other = case.rng.usize(1..all.len());
-            for (tokens, place) in if compiles_slowly(case) { vec![all[0], all[other]] } else { all.into() } {
+            for (tokens, place) in if case.is_software_gpu() { vec![all[0], all[other]] } else { all.into() }
+            {
                 let rows = 33 + 2 * case.rng.usize(..12);
                 let columns = whole(format, if tokens == 19 { 77 } else { 645 + case.rng.usize(..100) });
                 Trial { place, ..Trial::plain(&[(format, rows)], tokens, columns) }.run(case);
@@ -260,13 +258,18 @@ fn every_format_multiplies_one_token_and_many() {
 #[test]
 fn a_transformers_four_calls_work() {
     on_each_device(|case| {
-        for tokens in [1, 9] {
-            let pairs = [[Q4_0, Q4_0], [Q4_K, Q6_K], [F16, Q8_0]];
-            for &[main, other] in &pairs[..if compiles_slowly(case) { 1 } else { 3 }] {
-                let (qkv, pair) = ([(main, 43), (main, 16), (other, 21)], [(main, 37), (other, 37)]);
-                Trial { has_norm: true, has_biases: true, ..Trial::plain(&qkv, tokens, 256) }.run(case);
-                Trial { has_norm: true, is_gated: true, ..Trial::plain(&pair, tokens, 256) }.run(case);
-                Trial { accumulates: true, ..Trial::plain(&pair[1..], tokens, 256) }.run(case);
+        let pairs = [[Q4_0, Q4_0], [Q4_K, Q6_K], [F16, Q8_0]];
+        for &[main, other] in &pairs[..if case.is_software_gpu() { 1 } else { 3 }] {
+            let (qkv, pair) = ([(main, 43), (main, 16), (other, 21)], [(main, 37), (other, 37)]);
+            let calls = |tokens| {
+                [
+                    Trial { has_norm: true, has_biases: true, ..Trial::plain(&qkv, tokens, 256) },
+                    Trial { has_norm: true, is_gated: true, ..Trial::plain(&pair, tokens, 256) },
+                    Trial { accumulates: true, ..Trial::plain(&pair[1..], tokens, 256) },
+                ]
+            };
+            for trial in case.share([1, 9].into_iter().flat_map(calls)) {
+                trial.run(case);
             }
         }
     });
@@ -275,13 +278,14 @@ fn a_transformers_four_calls_work() {
 #[test]
 fn options_types_and_layouts_combine() {
     on_each_device(|case| {
-        for _ in 0..if compiles_slowly(case) {
-            2
-        } else if case.device() == Device::CPU {
-            40
-        } else {
+        let rounds = if case.is_software_gpu() {
+            3
+        } else if case.is_real_gpu() {
             12
-        } {
+        } else {
+            40
+        };
+        for _ in case.share(0..rounds) {
             let rng = &mut case.rng;
             let is_gated = rng.u8(..3) == 0;
             let mut matrices: Vec<_> = (0..rng.usize(1..4) + usize::from(is_gated))
@@ -314,22 +318,25 @@ fn options_types_and_layouts_combine() {
 #[test]
 fn many_tokens_and_many_rows_work() {
     on_each_device(|case| {
-        Trial { accumulates: true, ..Trial::plain(&[(Q4_0, 35), (F16, 3)], 587, 32) }.run(case);
-        Trial { is_gated: true, ..Trial::plain(&[(Q8_0, 33), (Q8_0, 33)], 270, 32) }.run(case);
-        Trial { has_norm: true, is_gated: true, ..Trial::plain(&[(Q4_0, 33), (Q4_0, 33)], 1, 4896) }
-            .run(case);
-        if !compiles_slowly(case) {
+        for trial in case.share([
+            Trial { accumulates: true, ..Trial::plain(&[(Q4_0, 35), (F16, 3)], 587, 32) },
+            Trial { is_gated: true, ..Trial::plain(&[(Q8_0, 33), (Q8_0, 33)], 270, 32) },
+            Trial { has_norm: true, is_gated: true, ..Trial::plain(&[(Q4_0, 33), (Q4_0, 33)], 1, 4896) },
+            Trial::plain(&[(Q4_0, 4203), (Q8_0, 1001)], 1, 32),
+            Trial::plain(&[(F16, 130), (Q8_0, 515)], 2, 64),
+        ]) {
+            trial.run(case);
+        }
+        if !case.is_software_gpu() {
             Trial::plain(&[(Q4_0, 3401)], 399, 32).run(case);
         }
-        Trial::plain(&[(Q4_0, 4203), (Q8_0, 1001)], 1, 32).run(case);
-        Trial::plain(&[(F16, 130), (Q8_0, 515)], 2, 64).run(case);
     });
 }
 
 #[test]
 fn the_greatest_levels_do_not_overflow() {
     on_each_device(|case| {
-        for &format in WeightFormat::ALL.iter().filter(|format| format.block_elements() > 1) {
+        for &format in case.share(WeightFormat::ALL.iter().filter(|format| format.block_elements() > 1)) {
             // Each row's levels are all the least, or all the greatest.
             let mut bytes = Vec::new();
             for fill in [0x00, 0xff, 0x80, 0x7f] {
@@ -360,7 +367,7 @@ fn the_greatest_levels_do_not_overflow() {
 #[test]
 fn zeros_and_nans_stay_with_their_tokens() {
     on_each_device(|case| {
-        for (format, tokens) in [(Q4_0, 2), (Q4_0, 5), (Q8_0, 2), (F16, 5)] {
+        for (format, tokens) in case.share([(Q4_0, 2), (Q4_0, 5), (Q8_0, 2), (F16, 5)]) {
             let matrix = random(case, format, [9, 64], Place::Uploaded);
             let mut values = vec![0.0; tokens * 64];
             values[64 + 37] = f64::NAN;

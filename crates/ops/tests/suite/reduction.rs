@@ -4,7 +4,7 @@ use anywarp_ops::PathKind;
 use anywarp_ops::Reduction::{self, ArgMax, Max, Mean, Min, Sum, SumOfSquares};
 
 use crate::harness::{Case, Layout, Operand, on_each_device};
-use crate::rows::{LAYOUTS, assert_refused, dot, is_imitated, is_real_gpu, numbered};
+use crate::rows::{LAYOUTS, assert_refused, dot};
 
 fn reference(reduction: Reduction, x: &Operand, kept: &[usize]) -> Vec<f64> {
     let (shape, mut groups) = (x.tensor.shape(), vec![Vec::new(); kept.iter().product()]);
@@ -60,17 +60,17 @@ fn any_axes_match_the_reference() {
             (ArgMax, [I32, U32], vec![9, 3, 8], vec![3, 1], Layout::Dense),
             (Sum, [I32, I32], vec![3, 50, 5], vec![3, 1, 5], Layout::Transposed),
         ];
-        if !is_imitated(case) {
+        if !case.is_software_gpu() {
             problems.extend((0..150).map(|_| random_problem(case)));
             problems.push((ArgMax, [BF16, I32], vec![150, 1030], vec![1030], Layout::Dense));
             problems.push((Max, [F32, F32], vec![], vec![1], Layout::Dense));
         }
-        if is_real_gpu(case) {
+        if case.is_real_gpu() {
             problems.push((Sum, [F32, F32], vec![9_000_001], vec![1], Layout::Dense));
             problems.push((Sum, [F16, F32], vec![5000, 768], vec![768], Layout::Dense));
             problems.push((ArgMax, [BF16, I32], vec![500_000, 8], vec![8], Layout::Dense));
         }
-        for (_, (reduction, [from, to], shape, kept, layout)) in numbered(case, problems) {
+        for (reduction, [from, to], shape, kept, layout) in case.share(problems) {
             let (x, y) = (case.random(from, &shape, layout), case.poisoned(to, &kept, layout));
             reduction.run(&case.stream, &x.tensor, &y.tensor).unwrap();
             y.assert_close(&reference(reduction, &x, &kept), &format!("{reduction:?} of {:?}", x.tensor));

@@ -97,7 +97,7 @@ fn angles_stay_precise_at_far_positions() {
 fn positions_and_frequencies_can_be_tensors() {
     on_each_device(|case| {
         for (index_type, frequency_type, position_shape) in
-            [(I32, F32, &[2, 3][..]), (I64, F64, &[3]), (U32, F32, &[2, 3])]
+            case.share([(I32, F32, &[2, 3][..]), (I64, F64, &[3]), (U32, F32, &[2, 3])])
         {
             let positions = [131_071.0, 0.0, -5.0, 1_000_003.0, 77.0, 16e6];
             let positions = case.with_values(

@@ -1,31 +1,12 @@
 //! What the tests of the operations along rows share.
 
 use anywarp_core::DType::{self, BF16, F16, F32};
-use anywarp_core::{Device, Error, Result, TensorProblem};
+use anywarp_core::{Error, Result, TensorProblem};
 use anywarp_ops::Path;
 
 use crate::harness::{Case, FLOATS, Layout};
 
 pub const LAYOUTS: [Layout; 4] = [Layout::Dense, Layout::Offset, Layout::Padded, Layout::Transposed];
-
-/// A GPU that the CPU imitates, where each new kernel takes long to build.
-pub fn is_imitated(case: &Case) -> bool {
-    !matches!(case.device(), Device::Cpu(_)) && case.device().capabilities().unwrap().is_software
-}
-
-pub fn is_real_gpu(case: &Case) -> bool {
-    !matches!(case.device(), Device::Cpu(_)) && !is_imitated(case)
-}
-
-/// Numbers the problems. The imitated GPUs, which run the same kernels, take every third one each.
-pub fn numbered<T>(case: &Case, problems: Vec<T>) -> Vec<(usize, T)> {
-    let turn = match case.device() {
-        Device::MetalSim(_) => 0,
-        Device::Vulkan(_) => 1,
-        _ => 2,
-    };
-    problems.into_iter().enumerate().filter(|(index, _)| !is_imitated(case) || index % 3 == turn).collect()
-}
 
 /// The first four take each of a GPU's paths.
 pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
@@ -35,8 +16,8 @@ pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
         (BF16, vec![2, 8200], Layout::Dense),
         (F16, vec![3, 4099], Layout::Padded),
     ];
-    if is_imitated(case) {
-        return numbered(case, problems);
+    if case.is_software_gpu() {
+        return case.share(problems.into_iter().enumerate());
     }
     problems.extend([(F32, vec![5, 1], Layout::Dense), (F32, vec![70_001], Layout::Offset)]);
     problems.push((F32, vec![2500, 4], Layout::Dense));
@@ -46,12 +27,12 @@ pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
         let shape = vec![case.rng.usize(1..4), case.rng.usize(1..9), length];
         problems.push((FLOATS[index % 3], shape, LAYOUTS[index % 4]));
     }
-    if is_real_gpu(case) {
+    if case.is_real_gpu() {
         let large = [(F16, [600, 4096]), (F32, [300, 8192]), (BF16, [3000, 768]), (F16, [4, 262_144])];
         problems.extend(large.map(|(dtype, shape)| (dtype, shape.to_vec(), Layout::Dense)));
         problems.extend([(F32, vec![70_000, 10], Layout::Dense), (F32, vec![3_000_001], Layout::Dense)]);
     }
-    numbered(case, problems)
+    case.share(problems.into_iter().enumerate())
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -7,7 +7,6 @@ use anywarp_ops::{
     embedding_backward, softmax, softmax_backward,
 };
 
-use crate::conv::is_simulated;
 use crate::harness::Layout::{ChannelsLast, Dense};
 use crate::harness::{Case, on_each_device};
 
@@ -72,7 +71,7 @@ fn compare_each_operation(case: &mut Case, view: &Tensor) {
 #[test]
 fn inputs_can_repeat() {
     on_each_device(|case| {
-        if is_simulated(case) {
+        if case.is_software_gpu() {
             return println!("skipped: too many kernels for a simulated GPU");
         }
         for own in [[2, 8, 1, 1], [1, 1, 6, 6], [2, 1, 6, 1], [1, 8, 1, 6], [1; 4]] {
