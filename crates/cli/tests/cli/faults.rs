@@ -1,4 +1,4 @@
-//! A bad pointer that a kernel reads from memory gives CUDA's error on each shader device.
+//! Bad pointers give errors: those that a kernel reads from memory, and those given to cuBLAS.
 
 use anywarp_core::Device;
 use anywarp_cuda::bundle::RUNTIME_FILE;
@@ -43,4 +43,23 @@ fn null_and_misaligned_stored_pointers_give_cudas_errors() {
             assert_eq!(String::from_utf8_lossy(&output.stdout), error, "{case} on {device}: {output:?}");
         }
     }
+}
+
+#[test]
+fn a_cublas_batch_far_past_its_output_is_refused() {
+    let sandbox = Sandbox::new();
+    let program = r#"
+#include <cublas_v2.h>
+int main() {
+    cublasHandle_t handle;
+    cublasCreate(&handle);
+    float *a, *c, one = 1;
+    cudaMalloc(&a, 64), cudaMalloc(&c, 64);
+    auto n = CUBLAS_OP_N;
+    auto status = cublasSgemmStridedBatched(handle, n, n, 4, 4, 4, &one, a, 4, 0, a, 4, 0, &one, c, 4, 16, 2000000000);
+    printf("%s", cublasGetStatusName(status));
+}"#;
+    sandbox.write("batch.cu", program);
+    let output = sandbox.anywarp("run batch.cu").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "CUBLAS_STATUS_INVALID_VALUE", "{output:?}");
 }

@@ -48,8 +48,10 @@ impl Batch {
             }
             (operands[0].shape[0], operands[1].shape[1]) = (0, 0);
         }
-        let [a, b, c] = [0, 1, 2].map(|index| self.spots(queue, operands[index], index));
-        let (spots, device) = ([a?, b?, c?], queue.stream.device());
+        let spots = |index: usize| self.spots(queue, operands[index], index);
+        // C's allocation bounds the count, where that of a shared or unread factor does not.
+        let c = spots(2)?;
+        let (spots, device) = ([spots(0)?, spots(1)?, c], queue.stream.device());
         let gemm = activation.into_iter().fold(Gemm::new().alpha(alpha).beta(beta), Gemm::activation);
         let reversed = [1, 2].map(|index| operands[index].strides[1] < 0 && !operands[index].is_empty());
         let mut first = 0;
