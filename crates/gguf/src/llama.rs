@@ -110,6 +110,12 @@ impl Gguf {
         if let Some(experts @ 2..) = self.get::<usize>(&key("expert_count"))? {
             return Err(self.unsupported(format!("a mixture of {experts} experts"), "dense models"));
         }
+        if self.get(&key("attention.causal"))? == Some(false) {
+            return Err(self.unsupported("attention that sees later tokens".into(), "causal attention"));
+        }
+        if let Some(factor) = self.get::<f32>(&key("rope.scaling.attn_factor"))?.filter(|&it| it != 1.0) {
+            return Err(self.unsupported(format!("a RoPE attention factor of {factor}"), "1"));
+        }
         let hidden: usize = self.require(&key("embedding_length"))?;
         let heads: usize = self.require(&key("attention.head_count"))?;
         let head_size = self.get(&key("attention.key_length"))?.unwrap_or(hidden / heads.max(1));

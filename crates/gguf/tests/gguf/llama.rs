@@ -30,6 +30,8 @@ fn what_cannot_run_is_named() {
         (sample().set("general.architecture", "mamba"), "the architecture `mamba` is not supported"),
         (sample().set("llama.expert_count", 8u32), "a mixture of 8 experts"),
         (sample().set("llama.rope.scaling.type", "yarn"), "the RoPE scaling `yarn`"),
+        (sample().set("llama.rope.scaling.attn_factor", 1.5f32), "attention factor of 1.5"),
+        (sample().set("llama.attention.causal", false), "attention that sees later tokens"),
         (sample().remove("llama.block_count"), "`llama.block_count` is missing"),
         (sample().set("llama.block_count", -1i32), "`llama.block_count` (of type i32)"),
         (sample().set("llama.attention.head_count", 0u32), "the head count 0"),

@@ -21,9 +21,10 @@ struct Config {
     max_position_embeddings: Option<usize>,
     sliding_window: Option<usize>,
     rms_norm_eps: Option<f32>,
+    partial_rotary_factor: Option<f64>,
     rope_theta: Option<f32>,
     rope_scaling: Option<Rope>,
-    /// What `transformers` 5 writes for the two above.
+    /// What `transformers` 5 writes for the three above.
     rope_parameters: Option<Rope>,
     tie_word_embeddings: Option<bool>,
 }
@@ -33,6 +34,7 @@ struct Rope {
     rope_type: Option<String>,
     r#type: Option<String>,
     rope_theta: Option<f32>,
+    partial_rotary_factor: Option<f64>,
     factor: Option<f64>,
     low_freq_factor: Option<f64>,
     high_freq_factor: Option<f64>,
@@ -49,10 +51,9 @@ pub fn read(folder: &Path) -> Result<(LlamaConfig, bool)> {
         Some(other) => return Err(Error::unsupported(path, format!("the architecture {other:?}"))),
         None => return Err(Error::invalid(path, "model_type is missing")),
     };
-    let usual: [(&str, Value); 4] = [
+    let usual: [(&str, Value); 3] = [
         ("hidden_act", "silu".into()),
         ("use_sliding_window", false.into()),
-        ("partial_rotary_factor", 1.0.into()),
         ("quantization_config", Value::Null),
     ];
     let differs = |(key, usual): &&(&str, Value)| !settings[key].is_null() && settings[key] != *usual;
@@ -62,6 +63,14 @@ pub fn read(folder: &Path) -> Result<(LlamaConfig, bool)> {
 
     // Read again, so that an error has a line number.
     let it: Config = json::read(path)?;
+    let ropes = || it.rope_scaling.iter().chain(&it.rope_parameters);
+    let mut shares = ropes().filter_map(|rope| rope.partial_rotary_factor).chain(it.partial_rotary_factor);
+    if let Some(share) = shares.find(|&share| share != 1.0) {
+        return Err(Error::unsupported(path, format!("partial_rotary_factor = {share}")));
+    }
+    let rope_base = ropes().find_map(|rope| rope.rope_theta).or(it.rope_theta);
+    // Only a null turns Mistral's window off.
+    let window = if settings.get("sliding_window").is_some() { it.sliding_window } else { Some(4096) };
     let rope = it.rope_scaling.or(it.rope_parameters).unwrap_or_default();
     let mut config = LlamaConfig::default();
     config.architecture = architecture.into();
@@ -74,9 +83,9 @@ pub fn read(folder: &Path) -> Result<(LlamaConfig, bool)> {
     config.rotated = config.head_size;
     config.vocabulary = it.vocab_size;
     config.context = it.max_position_embeddings.unwrap_or(2048);
-    config.sliding_window = it.sliding_window.filter(|_| settings["model_type"] == "mistral");
+    config.sliding_window = window.filter(|_| settings["model_type"] == "mistral");
     config.rms_epsilon = it.rms_norm_eps.unwrap_or(1e-6);
-    config.rope_base = rope.rope_theta.or(it.rope_theta).unwrap_or(10_000.0);
+    config.rope_base = rope_base.unwrap_or(10_000.0);
     config.rope_layout = RopeLayout::Halves;
 
     let wrong = |reason| Error::invalid(path, format!("the configuration {reason}"));
@@ -92,6 +101,9 @@ impl Rope {
         let pairs = config.rotated / 2;
         let factor = || self.factor.ok_or_else(|| Error::invalid(path, "the RoPE scaling has no factor"));
         match self.rope_type.as_deref().or(self.r#type.as_deref()) {
+            None if self.factor.is_some() => {
+                Err(Error::invalid(path, "the RoPE scaling has a factor but no rope_type"))
+            }
             None | Some("default") => Ok(vec![1.0; pairs]),
             Some("linear") => Ok(vec![factor()? as f32; pairs]),
             Some("llama3") => {

@@ -6,7 +6,7 @@ use anywarp_core::{DefaultAllocator, Device, Storage, Stream};
 use anywarp_gguf::TensorInfo;
 use anywarp_ops::{Tensor, WeightFormat, Weights};
 
-use crate::Result;
+use crate::{Error, Result};
 
 const ELEMENTS_AT_ONCE: usize = 1 << 19;
 
@@ -27,9 +27,14 @@ pub fn load(tensor: &TensorInfo, format: WeightFormat, device: Device) -> Result
         let part = tensor.read_once(first * stored_row..(first + count) * stored_row, |bytes| {
             Weights::from_bytes(bytes, stored, count, columns, Device::CPU)
         })?;
-        let floats = Tensor::new(&floats, &[count, columns])?;
-        part.dequantize(&stream, &floats)?;
-        anywarp_ops::quantize(&stream, &floats, format, &quantized.slice(first * row_bytes..)?)?;
+        let matrix = Tensor::new(&floats, &[count, columns])?;
+        part.dequantize(&stream, &matrix)?;
+        // Quantizing would turn a NaN into a number that looks sound.
+        if !floats.read()?[..count * columns].iter().fold(true, |all, it| all & it.is_finite()) {
+            let reason = format!("tensor `{}` has a value that is not finite", tensor.name());
+            return Err(Error::invalid(tensor.path(), reason));
+        }
+        anywarp_ops::quantize(&stream, &matrix, format, &quantized.slice(first * row_bytes..)?)?;
     }
     Ok(Some(match device {
         Device::Cpu(_) => Weights::new(&quantized, format, rows, columns)?,

@@ -64,7 +64,7 @@ fn environment() -> std::result::Result<Environment<'static>, minijinja::Error> 
 
 /// Jinja reads every line ending as `\n`. `generation` blocks only mark what training learns from.
 fn plain_jinja(template: &str) -> String {
-    let mut template = template.replace("\r\n", "\n");
+    let mut template = template.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     for open in ["{% ", "{%- "] {
         template = template.replace(&format!("{open}generation "), &format!("{open}if true "));
         template = template.replace(&format!("{open}endgeneration "), &format!("{open}endif "));

@@ -29,6 +29,7 @@ fn templates_behave_as_in_transformers() {
             "user",
         ),
         ("{% if messages is iterable and tools is not iterable %}yes{% endif %}", "yes"),
+        ("\u{feff}{% if true %}\ra\r{% endif %}\rb\r", "a\nb"),
         ("{{ strftime_now('%d %b %Y') | length }}", "11"),
     ] {
         assert_eq!(render(template).unwrap(), expected);

@@ -69,6 +69,31 @@ fn quantizing_spares_the_output_and_rows_that_fill_no_blocks() {
 }
 
 #[test]
+fn quantizing_hides_no_nan() {
+    let mut file = safetensors(&[("w", &[2, 32])]);
+    *file.last_chunk_mut().unwrap() = anywarp_core::bf16::NAN.to_le_bytes();
+    let source = open_with("model.safetensors", file).unwrap().quantize(WeightFormat::Q8_0).unwrap();
+    assert_refused(source.matrix("w", [2, 32], Device::CPU), "`w` has a value that is not finite");
+}
+
+#[test]
+fn settings_mean_what_they_do_in_transformers() {
+    let mut both = config();
+    both["rope_parameters"] = json!({ "rope_theta": 7.0, "partial_rotary_factor": 1 });
+    both["rope_scaling"] = json!({ "type": "linear", "factor": 2 });
+    both["partial_rotary_factor"] = json!(1);
+    let source = open_with("config.json", bytes(both)).unwrap();
+    assert_eq!((source.config().rope_base, &source.config().rope_divisors[..]), (7.0, &[2.0; 4][..]));
+
+    let mut mistral = config();
+    mistral["model_type"] = json!("mistral");
+    let window = |it: &Value| open_with("config.json", bytes(it.clone())).unwrap().config().sliding_window;
+    assert_eq!(window(&mistral), Some(4096));
+    mistral["sliding_window"] = Value::Null;
+    assert_eq!(window(&mistral), None);
+}
+
+#[test]
 fn llama_3s_rope_scaling_stretches_long_waves() {
     let scaling = json!({
         "rope_type": "llama3", "factor": 32.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
@@ -89,6 +114,9 @@ fn a_folders_faults_are_named() {
         ("hidden_act", json!("gelu"), "hidden_act = \"gelu\""),
         ("quantization_config", json!({ "quant_method": "awq" }), "awq"),
         ("rope_scaling", json!({ "type": "yarn", "factor": 4 }), "the RoPE scaling \"yarn\""),
+        ("rope_scaling", json!({ "factor": 4 }), "has a factor but no rope_type"),
+        ("partial_rotary_factor", json!(0.5), "partial_rotary_factor = 0.5"),
+        ("rope_parameters", json!({ "partial_rotary_factor": 0.5 }), "partial_rotary_factor = 0.5"),
         ("num_attention_heads", json!(0), "the head count 0"),
         ("tie_word_embeddings", json!(false), "lm_head.weight is missing"),
     ] {
