@@ -151,9 +151,9 @@ pub struct PerplexityArguments {
     /// The text, in UTF-8
     #[arg(long)]
     file: PathBuf,
-    /// The tokens in each chunk, whose second half is scored
-    #[arg(long, value_name = "N", default_value_t = 512)]
-    context: usize,
+    /// The tokens in each chunk, whose second half is scored [default: 512, or the model's context if less]
+    #[arg(long, value_name = "N")]
+    context: Option<usize>,
 }
 
 pub fn perplexity(arguments: PerplexityArguments) -> Result {
@@ -161,7 +161,10 @@ pub fn perplexity(arguments: PerplexityArguments) -> Result {
     let text = std::fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
     let (source, device) = arguments.model.open()?;
     let tokenizer = source.tokenizer()?;
-    let (tokens, first) = (tokenizer.encode(text.trim_start_matches('\u{feff}')), tokenizer.encode("").pop());
-    let value = anywarp_llm::perplexity(&Model::load(&source, device)?, &tokens, arguments.context, first)?;
+    // Read as `llama-perplexity` reads it, so that the two figures can be compared.
+    let text = text.strip_suffix('\n').unwrap_or(&text).trim_start_matches('\u{feff}');
+    let (tokens, first) = (tokenizer.encode_plain(text), tokenizer.encode("").pop());
+    let chunk = arguments.context.unwrap_or(source.config().context.min(512));
+    let value = anywarp_llm::perplexity(&Model::load(&source, device)?, &tokens, chunk, first)?;
     crate::print(format!("{value:.4}\n"))
 }

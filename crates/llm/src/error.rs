@@ -49,6 +49,10 @@ impl Error {
         move |cause| Error::Io { path: path.to_owned(), cause }
     }
 
+    pub(crate) fn logits_not_finite() -> Error {
+        Error::Invalid("the logits are not finite, so the model's weights may be corrupt".into())
+    }
+
     pub(crate) fn invalid(path: &Path, reason: impl std::fmt::Display) -> Error {
         Error::Invalid(format!("{}: {reason}", path.display()))
     }

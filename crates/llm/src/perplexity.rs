@@ -17,17 +17,23 @@ pub fn perplexity(model: &Model, tokens: &[u32], chunk: usize, first: Option<u32
             tokens.len()
         )));
     }
-    let (mut context, mut losses) = (Context::new(model)?, Vec::new());
+    let (mut context, mut total, mut count) = (Context::new(model)?, 0.0, 0.0);
     for tokens in tokens.chunks_exact(chunk) {
         context.truncate(0);
         context.feed(&[&[first.unwrap_or(tokens[0])], &tokens[1..chunk / 2]].concat())?;
         let mut targets = tokens[chunk / 2 + 1..].iter();
         context.feed_each(&tokens[chunk / 2..], |logits| {
             // An id past the vocabulary has been refused by now.
-            losses.extend(targets.next().map(|&target| loss(logits, target)));
+            if let Some(&target) = targets.next() {
+                total += loss(logits, target);
+                count += 1.0;
+            }
         })?;
+        if f64::is_nan(total) {
+            return Err(Error::logits_not_finite());
+        }
     }
-    Ok((losses.iter().sum::<f64>() / losses.len() as f64).exp())
+    Ok(f64::exp(total / count))
 }
 
 fn loss(logits: &[f32], target: u32) -> f64 {

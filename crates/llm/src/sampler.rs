@@ -74,9 +74,7 @@ impl Sampler {
         let mut candidates = likeliest(logits, count);
         let is_sound = logits.iter().fold(true, |is_sound, &logit| is_sound & (logit < f32::INFINITY));
         let Some(&(highest, first)) = candidates.first().filter(|_| is_sound) else {
-            return Err(Error::Invalid(
-                "the logits are not finite, so the model's weights may be corrupt".into(),
-            ));
+            return Err(Error::logits_not_finite());
         };
         if candidates.len() == 1 {
             return Ok(first);

@@ -56,4 +56,10 @@ fn perplexity_is_one_number() {
     // Random weights predict bytes about as well as chance does.
     assert!((100.0..2000.0).contains(&value), "{value}");
     fails(&mut sandbox.anywarp(line), &["no chunk of 512"]);
+
+    let short = SmallModel::new("llama", WeightFormat::F16).writer().set("llama.context_length", 16u32);
+    short.write(sandbox.path("m.gguf")).unwrap();
+    assert_eq!(succeeds(&mut sandbox.anywarp(line)), format!("{value:.4}\n"));
+    sandbox.write("text", "\u{feff}a</s>\n");
+    fails(&mut sandbox.anywarp(line), &["the text has 5 tokens"]);
 }

@@ -49,9 +49,18 @@ impl Tokenizer {
     /// The ids of `text`, after a BOS token if the model wants one. The names of special tokens
     /// become those tokens. No EOS token is added.
     pub fn encode(&self, text: &str) -> Vec<u32> {
+        self.ids_of(text, true)
+    }
+
+    /// As [`encode`](Tokenizer::encode), but the names of control tokens, such as `</s>`, are ordinary text.
+    pub fn encode_plain(&self, text: &str) -> Vec<u32> {
+        self.ids_of(text, false)
+    }
+
+    fn ids_of(&self, text: &str, finds_controls: bool) -> Vec<u32> {
         let mut ids = Vec::from_iter(self.bos.filter(|_| self.adds_bos));
         let mut merger = Merger::new(&self.vocabulary, &self.merges);
-        for (index, fragment) in self.vocabulary.fragments(text).into_iter().enumerate() {
+        for (index, fragment) in self.vocabulary.fragments(text, finds_controls).into_iter().enumerate() {
             match fragment {
                 Fragment::Token(id) => ids.push(id),
                 Fragment::Text(text) => {

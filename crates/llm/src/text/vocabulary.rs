@@ -154,10 +154,10 @@ impl Vocabulary {
     }
 
     /// Cuts `text` at its special tokens. No stretch of text is empty.
-    pub fn fragments<'a>(&self, mut text: &'a str) -> Vec<Fragment<'a>> {
+    pub fn fragments<'a>(&self, mut text: &'a str, finds_controls: bool) -> Vec<Fragment<'a>> {
         let stretch = |text: &'a str| (!text.is_empty()).then_some(Fragment::Text(text));
         let mut fragments = Vec::new();
-        while let Some((start, special)) = self.find_special(text.as_bytes()) {
+        while let Some((start, special)) = self.find_special(text.as_bytes(), finds_controls) {
             let (before, after) = (&text[..start], &text[start + special.text.len()..]);
             fragments.extend(stretch(if special.strips[0] { before.trim_end() } else { before }));
             fragments.push(Fragment::Token(special.id));
@@ -167,9 +167,12 @@ impl Vocabulary {
         fragments
     }
 
-    fn find_special(&self, text: &[u8]) -> Option<(usize, &Special)> {
+    fn find_special(&self, text: &[u8], finds_controls: bool) -> Option<(usize, &Special)> {
         text.iter().enumerate().find_map(|(start, &first)| {
-            let is_here = |special: &&Special| text[start..].starts_with(special.text.as_bytes());
+            let is_here = |special: &&Special| {
+                text[start..].starts_with(special.text.as_bytes())
+                    && (finds_controls || self.kinds[special.id as usize] != Kind::Control)
+            };
             Some((start, self.specials[usize::from(first)].iter().find(is_here)?))
         })
     }

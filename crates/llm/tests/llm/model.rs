@@ -116,6 +116,15 @@ fn perplexity_scores_the_second_half_of_each_chunk() {
 }
 
 #[test]
+fn corrupt_weights_have_no_perplexity() {
+    let nans = f32::NAN.to_le_bytes().repeat(VOCABULARY);
+    let writer = SmallModel::new("llama", F32).writer();
+    let writer = writer.tensor("output.bias", anywarp_gguf::TensorType::F32, &[VOCABULARY], &nans);
+    let model = load(&writer, Device::CPU).unwrap().0;
+    crate::assert_refused(perplexity(&model, &tokens(4), 4, None), "the logits are not finite");
+}
+
+#[test]
 fn greedy_generation_follows_the_reference_until_the_context_is_full() {
     let small = SmallModel::new("llama", F32);
     let (model, tokenizer) = load(&small.writer().set("llama.context_length", 12u32), Device::CPU).unwrap();

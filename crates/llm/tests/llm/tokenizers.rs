@@ -68,6 +68,13 @@ fn any_text_comes_back_with_every_pre_tokenizer() {
 }
 
 #[test]
+fn plain_text_has_no_control_tokens() {
+    let tokenizer = tokenizer_of(Writer::new().byte_tokenizer()).unwrap();
+    assert_eq!(tokenizer.encode("a</s>"), [97, 257]);
+    assert_eq!(tokenizer.encode_plain("a</s>"), b"a</s>".map(u32::from));
+}
+
+#[test]
 fn a_very_long_word_is_no_trouble() {
     let tokenizer = bpe("qwen2", &["Ġ Ġ", "a a"]);
     assert_eq!(tokenizer.encode(&(" ".repeat(100_001) + &"a".repeat(100_000))).len(), 100_001);
@@ -96,6 +103,7 @@ fn sentencepiece_joins_by_score_and_falls_back_on_bytes() {
     let tokenizer = tokenizer_of(writer).unwrap();
     assert_eq!(tokenizer.encode("ab aé"), [1, 5, 9, 8, 3, 4]);
     assert_eq!(tokenizer.encode("</s>a<tool>"), [1, 2, 8, 10]);
+    assert_eq!(tokenizer.encode_plain("a<tool>"), [1, 8, 10]);
     assert_eq!((tokenizer.encode(""), tokenizer.token_bytes(3)), (vec![1], &[0xc3][..]));
     assert_eq!(tokenizer.decode(&[1, 5, 9, 8, 3, 4, 10, 2]), "ab aé<tool>");
 }
