@@ -170,6 +170,7 @@ functions! {
     cuFuncSetAttribute(Handle, c_uint, c_int);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
     cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *const u8, *mut *mut c_void);
+    cuLaunchKernelEx(*const super::overlap::Launch, Handle, *mut *const u8, *mut *mut c_void);
     cuLaunchCooperativeKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *const u8);
 
     cuArray3DCreate_v2(*mut Handle, *const ArrayDescriptor);

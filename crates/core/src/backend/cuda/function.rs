@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::context::{Context, call, get};
 use super::driver::Handle;
 use super::module::Image;
+use super::overlap::{Launch, MAY_OVERLAP};
 use crate::backend::launch_check::{check_dynamic_shared, check_launch};
 use crate::raw::{self, FunctionInfo, Param};
 use crate::{LaunchConfig, Result};
@@ -75,6 +76,17 @@ impl Function {
         unsafe {
             if config.cooperative {
                 launch!(cuLaunchCooperativeKernel)
+            } else if self.image.overlaps {
+                let [grid, block] = [grid, block].map(|size| [size.x, size.y, size.z]);
+                let launch = Launch {
+                    grid,
+                    block,
+                    shared_bytes: shared,
+                    stream,
+                    attributes: &MAY_OVERLAP,
+                    attribute_count: 1,
+                };
+                call!(context, cuLaunchKernelEx(&launch, self.handle, arguments, std::ptr::null_mut()))
             } else {
                 launch!(cuLaunchKernel, std::ptr::null_mut())
             }

@@ -5,6 +5,7 @@ mod context;
 mod driver;
 mod function;
 mod module;
+mod overlap;
 mod stream;
 mod texture;
 
@@ -191,14 +192,17 @@ impl Backend for Cuda {
 
     unsafe fn load_module(&self, source: &raw::ModuleSource<'_>) -> Result<Arc<dyn raw::Module>> {
         // SAFETY: the caller keeps the bindings valid.
-        Ok(Arc::new(unsafe { module::Module::load(self.context, source) }?))
+        Ok(Arc::new(unsafe { module::Module::load(self.context, source, false) }?))
     }
 
     fn load_ir(&self, module: anywarp_ir::Module) -> Result<Arc<dyn raw::Module>> {
         let ptx = anywarp_compiler::guarded(|| anywarp_compiler::back::ptx::emit(&module));
-        let source = raw::ModuleSource { ptx: &ptx.map_err(super::compile_error)?, ..Default::default() };
+        let ptx = ptx.map_err(super::compile_error)?;
+        let overlaps = self.context.capabilities.compute_capability >= overlap::LEAST_CAPABILITY;
+        let ptx = &if overlaps { overlap::prepare(&ptx) } else { ptx };
+        let source = raw::ModuleSource { ptx, ..Default::default() };
         // SAFETY: the source has no tables and no bindings.
-        unsafe { self.load_module(&source) }
+        Ok(Arc::new(unsafe { module::Module::load(self.context, &source, overlaps) }?))
     }
 
     fn kernel_features(&self) -> Result<raw::KernelFeatures> {

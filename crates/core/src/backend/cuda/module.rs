@@ -22,6 +22,8 @@ const ERROR_LOG_BYTES: u32 = 6;
 /// What a module's kernels need alive.
 pub struct Image {
     pub context: &'static Context,
+    /// Whether its kernels are [prepared](super::overlap::prepare) to start early.
+    pub overlaps: bool,
     /// Zero until the module is loaded.
     handle: Handle,
     /// The host memory that was pinned for bound variables.
@@ -112,11 +114,15 @@ pub struct Module {
 impl Module {
     /// # Safety
     /// As [`raw::Backend::load_module`].
-    pub unsafe fn load(context: &'static Context, source: &ModuleSource<'_>) -> Result<Module> {
+    pub unsafe fn load(
+        context: &'static Context,
+        source: &ModuleSource<'_>,
+        overlaps: bool,
+    ) -> Result<Module> {
         let ptx = source.ptx;
         let prepared = guarded(|| Ok((front::ptx::interface(ptx)?, back::ptx::link(ptx)?)));
         let (interface, ptx) = prepared.map_err(compile_error)?;
-        let mut image = Image { context, handle: Handle::default(), registered: Vec::new() };
+        let mut image = Image { context, overlaps, handle: Handle::default(), registered: Vec::new() };
         let mut bound = BTreeMap::new();
         for binding in source.bindings {
             if let Some(variable) = interface.variables.iter().find(|variable| variable.name == binding.name)

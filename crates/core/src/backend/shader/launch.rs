@@ -160,6 +160,9 @@ impl State {
             if !self.noted_emulations.contains(&emulation.what) {
                 self.noted_emulations.insert(emulation.what.clone());
                 let (place, what, device) = (&emulation.place, &emulation.what, self.context.device);
+                // The library's kernels have no source.
+                let place =
+                    if place.contains(':') { place } else { &crate::raw::Function::info(kernel).name };
                 crate::backend::output::report(&format!("anywarp: {place}: note: on {device}, {what}"));
             }
         }

@@ -13,6 +13,8 @@ use crate::{Error, Fault, FaultKind, Result};
 const MOST_DELAY: Duration = Duration::from_micros(200);
 /// Bounds the memory that a program holds by never waiting.
 const MOST_IN_FLIGHT: usize = 16;
+/// After the host has waited the GPU is idle, so the next batch has this few commands. Each after it has twice as many.
+const FIRST_BATCH_COMMANDS: usize = 6;
 
 /// A point in the queue.
 pub struct Mark {
@@ -33,6 +35,8 @@ struct Batch {
 pub struct Queue {
     context: &'static Context,
     open: Batch,
+    /// The commands that fill the open batch, unless the driver allows fewer.
+    batch_commands: usize,
     submitted: u64,
     in_flight: VecDeque<(Batch, Arc<dyn Submission>)>,
     /// Whether there is a thread to submit the open batch, once that has been tried.
@@ -43,7 +47,15 @@ pub struct Queue {
 impl Queue {
     pub fn new(context: &'static Context) -> Queue {
         let (open, in_flight) = Default::default();
-        Queue { context, open, submitted: 0, in_flight, has_watcher: None, is_watcher_asleep: false }
+        Queue {
+            context,
+            open,
+            batch_commands: FIRST_BATCH_COMMANDS,
+            submitted: 0,
+            in_flight,
+            has_watcher: None,
+            is_watcher_asleep: false,
+        }
     }
 
     pub fn latest_batch(&self) -> u64 {
@@ -68,9 +80,10 @@ impl Queue {
         let context = self.context;
         let spawn =
             || std::thread::Builder::new().name("anywarp-queue".into()).spawn(|| watch(context)).is_ok();
-        if self.open.commands.len() >= context.limits.batch_commands
+        if self.open.commands.len() >= self.batch_commands.min(context.limits.batch_commands)
             || !*self.has_watcher.get_or_insert_with(spawn)
         {
+            self.batch_commands = self.batch_commands.saturating_mul(2);
             self.submit();
         } else if std::mem::take(&mut self.is_watcher_asleep) {
             context.has_commands.notify_one();
@@ -114,6 +127,7 @@ impl Queue {
 
     /// Submits the batch if need be. `None` once it is retired.
     pub fn submission_of(&mut self, batch: u64) -> Option<Arc<dyn Submission>> {
+        self.batch_commands = FIRST_BATCH_COMMANDS;
         if batch > self.submitted {
             self.submit();
         }
@@ -135,6 +149,7 @@ impl Queue {
     }
 
     pub fn wait(&mut self, last: u64) {
+        self.batch_commands = FIRST_BATCH_COMMANDS;
         if last > self.submitted {
             self.submit();
         }
@@ -157,6 +172,7 @@ impl Queue {
 
     /// The reverse of [`Queue::write`].
     pub fn read(&mut self, from: &Slice, bytes: &mut [u8]) -> Result<()> {
+        self.batch_commands = FIRST_BATCH_COMMANDS;
         if from.host().is_null() {
             self.submit();
             return self.context.driver.read(from, bytes);
