@@ -44,6 +44,8 @@ impl Peer {
         let mut command = Command::new(&python);
         command.args(["-c", include_str!("peer.py"), kind]).stdin(Stdio::piped()).stdout(Stdio::piped());
         if kind == "cpu" {
+            // PyTorch allocates each result, and glibc would have the system fault a large one in every time.
+            command.env("MALLOC_MMAP_MAX_", "0").env("MALLOC_TRIM_THRESHOLD_", "4000000000");
             for name in
                 ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
             {

@@ -80,9 +80,7 @@ fn rope(dtype: DType, layout: RopeLayout, shape @ [.., tokens, size]: [usize; 4]
         RopeLayout::Halves => {
             ("rope halves", format!("torch.cat((-x[..., {0}:], x[..., :{0}]), -1)", size / 2))
         }
-        RopeLayout::Interleaved => {
-            ("rope interleaved", "torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)".to_owned())
-        }
+        _ => ("rope interleaved", "torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)".to_owned()),
     };
     Case {
         name: name(word, dtype, &shape),

@@ -107,10 +107,12 @@ fn likeliest(logits: &[f32], count: usize) -> Vec<(f32, u32)> {
         kept.sort_by(|a, b| b.0.total_cmp(&a.0));
         kept.truncate(count);
     };
-    for (&logit, token) in logits.iter().zip(0..) {
-        if logit > floor {
-            kept.push((logit, token));
-            if kept.len() == 2 * count {
+    // Most runs have nothing above the floor, which vectors find out sooner.
+    const RUN: usize = 64;
+    for (run, first) in logits.chunks(RUN).zip((0..).step_by(RUN)) {
+        if run.iter().fold(false, |any, &logit| any | (logit > floor)) {
+            kept.extend(run.iter().copied().zip(first..).filter(|&(logit, _)| logit > floor));
+            if kept.len() >= 2 * count {
                 trim(&mut kept);
                 floor = kept[count - 1].0;
             }

@@ -12,6 +12,7 @@ use crate::{Path, Tensor};
 
 /// Which elements of a head turn together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum RopeLayout {
     /// Pair `i` is the elements `i` and `i + rotary_size / 2`, as in GPT-NeoX and Hugging Face's Llama.
     Halves,

@@ -28,7 +28,8 @@ pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
         problems.push((FLOATS[index % 3], shape, LAYOUTS[index % 4]));
     }
     if case.is_real_gpu() {
-        let large = [(F16, [600, 4096]), (F32, [300, 8192]), (BF16, [3000, 768]), (F16, [4, 262_144])];
+        // The longest row's softmax is below f16's normal numbers.
+        let large = [(F16, [600, 4096]), (F32, [300, 8192]), (BF16, [3000, 768]), (BF16, [4, 262_144])];
         problems.extend(large.map(|(dtype, shape)| (dtype, shape.to_vec(), Layout::Dense)));
         problems.extend([(F32, vec![70_000, 10], Layout::Dense), (F32, vec![3_000_001], Layout::Dense)]);
     }

@@ -74,7 +74,7 @@ impl Split {
             }
         };
         // Where even the parts would be large, more of them let fast cores take over from slow ones.
-        let spare = (results / threads / (512 * 1024)).clamp(1, 4);
+        let spare = (results / threads / (32 * 1024)).clamp(1, 4);
         let enough =
             if batch >= 8 * threads { 1 } else { threads * spare / common_divisor(batch, threads * spare) };
         for depths in divisors(enough).take_while(|&depths| depths <= most_depths) {

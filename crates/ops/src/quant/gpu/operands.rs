@@ -54,11 +54,20 @@ pub struct Input<'a> {
 pub struct InputForm {
     x: DType,
     norm: Option<DType>,
+    /// Whether both are contiguous along a row, which is made of whole [`BLOCK`]s.
+    is_dense: bool,
 }
+
+/// Kernels read `x` in blocks that divide this.
+const BLOCK: usize = 256;
 
 impl<'a> Input<'a> {
     pub fn form(self) -> InputForm {
-        InputForm { x: self.x.dtype(), norm: self.norm.map(|(weight, _)| weight.dtype()) }
+        let weight = self.norm.map(|(weight, _)| weight);
+        let is_dense = self.x.shape()[1].is_multiple_of(BLOCK)
+            && self.x.strides()[1] == 1
+            && weight.is_none_or(Tensor::is_contiguous);
+        InputForm { x: self.x.dtype(), norm: weight.map(Tensor::dtype), is_dense }
     }
 
     pub fn arguments(self) -> impl Iterator<Item = Argument<'a>> {
@@ -75,11 +84,13 @@ pub struct Activations<'b> {
     x: Strided<'b, 2>,
     pub columns: Expr<'b>,
     norm: Option<(Strided<'b, 1>, Expr<'b>)>,
+    is_dense: bool,
 }
 
 impl InputForm {
     pub fn declare(self, kernel: &KernelBuilder) -> Activations<'_> {
         Activations {
+            is_dense: self.is_dense,
             x: Strided::declare(kernel, "x", self.x),
             columns: kernel.scalar("columns", Type::I32),
             norm: self
@@ -95,6 +106,24 @@ impl<'b> Activations<'b> {
         let (exists, column) = (column.lt(self.columns), column.min(self.columns - 1));
         let x = self.x.read([token, column]);
         [x, self.norm.map_or(x, |(gain, _)| x * gain.read([column]))].map(|value| exists.select(value, 0.0))
+    }
+
+    /// As [`Activations::read`], for every 32nd of `width` columns from `first`, which are in a block that exists.
+    pub fn read_block(self, token: Expr<'b>, first: Expr<'b>, width: usize) -> Vec<[Expr<'b>; 2]> {
+        let indices = (0..width).step_by(32);
+        if !self.is_dense {
+            return indices.map(|index| self.read(token, first + index as i64)).collect();
+        }
+        let (x, gain) = (
+            self.x.at([token, first.constant(0)]).at(first),
+            self.norm.map(|(gain, _)| gain.start.at(first)),
+        );
+        let read = |start: Pointer<'b>, index| start.plus(index).load().cast(Type::F32);
+        let pair = |index| {
+            let x = read(x, index);
+            [x, gain.map_or(x, |gain| x * read(gain, index))]
+        };
+        indices.map(pair).collect()
     }
 
     /// What the norm multiplies a token by, if there is one.

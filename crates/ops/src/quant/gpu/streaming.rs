@@ -85,24 +85,25 @@ impl Kernel for Streaming {
         let (sum, squares) = (kernel.var(zero), kernel.var(zero));
         let units = (x.columns + (width as i64 - 1)) >> i64::from(width.ilog2());
         kernel.for_(kernel.i32(0), units, (self.warps / kinds) as i64, |round| {
-            let unit = round + first_unit;
+            let (unit, exists) = ((round + first_unit).min(units - 1), (round + first_unit).lt(units));
             let words: Vec<Var> =
                 (0..self.form.unit_bytes().div_ceil(4)).map(|_| kernel.var(kernel.i32(0))).collect();
             switch(kernel, own_matrix, 0..matrices.len(), &|index| {
-                let loaded = matrices[index].row(row).unit(unit.min(units - 1));
+                let loaded = matrices[index].row(row).unit(unit);
                 words.iter().zip(loaded).for_each(|(&var, word)| kernel.set(var, word));
             });
-            let first = unit * width as i64 + lane;
-            let values: Vec<_> =
-                (0..width as i64).step_by(32).map(|index| x.read(token, first + index)).collect();
-            for (index, [plain, weighted]) in values.into_iter().enumerate() {
-                kernel.set(squares, plain.fma(plain, kernel.get(squares)));
+            let mut more_squares = zero;
+            for (index, [plain, weighted]) in
+                x.read_block(token, unit * width as i64 + lane, width).into_iter().enumerate()
+            {
+                more_squares = plain.fma(plain, more_squares);
                 own.at(lane).plus(32 * index).store(weighted);
             }
             sync();
-            kernel.if_(unit.lt(units), || {
+            kernel.if_(exists, || {
                 let decoder = self.form.decoder(words.iter().map(|&var| kernel.get(var)).collect(), carrier);
                 kernel.set(sum, dot(&decoder, own, width, kernel.get(sum)));
+                kernel.set(squares, kernel.get(squares) + more_squares);
             });
             sync();
         });
