@@ -53,7 +53,10 @@ fn emit(target: &Target, block: Option<[u32; 3]>) -> Code {
 }
 
 fn emit_from(ptx: &str, target: &Target, block: Option<[u32; 3]>) -> Code {
-    let program = Program::parse(ptx).unwrap();
+    emit_program(&Program::parse(ptx).unwrap(), target, block)
+}
+
+fn emit_program(program: &Program, target: &Target, block: Option<[u32; 3]>) -> Code {
     let kernel = program.kernels()[0];
     let specialization =
         Specialization { block, pointers: program.likely_pointers(kernel), ..Default::default() };
@@ -99,9 +102,6 @@ fn only_what_is_read_is_pushed() {
 
 /// For each barrier, whether it covers device memory.
 fn barriers(steps: &str) -> Vec<bool> {
-    const CONSTANT: u32 = 43;
-    const CONTROL_BARRIER: u32 = 224;
-    const UNIFORM_MEMORY: u32 = 0x40;
     let step = |name| match name {
         "load" => "ld.global.u32 %v, [%p];",
         "store" => "st.global.u32 [%p + 4], %v;",
@@ -122,7 +122,13 @@ fn barriers(steps: &str) -> Vec<bool> {
          }}",
         steps.split(' ').map(step).collect::<String>()
     );
-    let code = emit_from(&ptx, &richest(), Some([64, 1, 1]));
+    barriers_in(&emit_from(&ptx, &richest(), Some([64, 1, 1])))
+}
+
+fn barriers_in(code: &Code) -> Vec<bool> {
+    const CONSTANT: u32 = 43;
+    const CONTROL_BARRIER: u32 = 224;
+    const UNIFORM_MEMORY: u32 = 0x40;
     let (mut rest, mut constants, mut found) = (&code.words[5..], HashMap::new(), Vec::new());
     while let Some(&head) = rest.first() {
         let inst = rest.split_off(..head as usize >> 16).unwrap();
@@ -143,4 +149,25 @@ fn a_barrier_covers_device_memory_where_threads_could_race() {
     assert_eq!(barriers("store put | get put"), [false]);
     assert_eq!(barriers("{ load put | get store }"), [true]);
     assert_eq!(barriers("fence | load put"), [true]);
+}
+
+#[test]
+fn a_barrier_need_not_wait_for_reads_of_unchanging_memory() {
+    for (promise, waits) in [("", true), ("unchanging", false)] {
+        let text = format!(
+            "kernel @copy(from: 0 8 {promise}, to: 8 8) {{
+               %first: i64 = const 0
+               %second: i64 = const 8
+               %from: i64 = load.param %first
+               %to: i64 = load.param %second
+               %value: i32 = load.global %from
+               barrier
+               store.global %to, %value
+               return
+             }}"
+        );
+        let module: anywarp_ir::Module = text.parse().unwrap();
+        assert_eq!(module.to_string().parse().as_ref(), Ok(&module));
+        assert_eq!(barriers_in(&emit_program(&Program::new(module), &richest(), Some([64, 1, 1]))), [waits]);
+    }
 }
