@@ -12,7 +12,7 @@ use crate::timing::{median, seconds_per_call};
 pub fn copy_bandwidth(stream: &Stream) -> Result<f64> {
     let device = stream.device();
     let most = if Scale::of(device)? == Scale::Software { 1 << 20 } else { 1 << 27 };
-    let count = (device.memory()?.free as usize / 32).min(most);
+    let count = (device.memory()?.free / 32).min(most);
     let from = Storage::from_slice(&vec![1f32; count], device)?;
     let to = Storage::<f32>::zeros(count, device)?;
     let tensors = [Tensor::new(&from, &[count])?, Tensor::new(&to, &[count])?];

@@ -54,7 +54,7 @@ fn random_norm(
     length: usize,
     layout: Layout,
 ) -> (Norm, Reference) {
-    let is_layer = variant % 7 % 2 == 0;
+    let is_layer = (variant % 7).is_multiple_of(2);
     let mut norm = if is_layer { Norm::layer(EPSILON) } else { Norm::rms(EPSILON) };
     let mut reference = Reference { is_layer, weight: vec![1.0; length], bias: vec![0.0; length] };
     let mut parameter = || {

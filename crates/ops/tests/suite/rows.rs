@@ -8,8 +8,10 @@ use crate::harness::{Case, FLOATS, Layout};
 
 pub const LAYOUTS: [Layout; 4] = [Layout::Dense, Layout::Offset, Layout::Padded, Layout::Transposed];
 
+type Problem = (DType, Vec<usize>, Layout);
+
 /// The first four take each of a GPU's paths.
-pub fn problems(case: &mut Case) -> Vec<(usize, (DType, Vec<usize>, Layout))> {
+pub fn problems(case: &mut Case) -> Vec<(usize, Problem)> {
     let mut problems = vec![
         (F16, vec![70, 520], Layout::Dense),
         (F32, vec![2, 3, 37], Layout::Transposed),

@@ -81,7 +81,7 @@ impl<'b> Matrices<'b> {
 
     /// The neighbouring places that a lane reads for [`Warp::accumulate`].
     fn sum_run(&self) -> usize {
-        if self.is_small || self.tiling.size % 64 != 0 { 4 } else { 8 }
+        if self.is_small || !self.tiling.size.is_multiple_of(64) { 4 } else { 8 }
     }
 }
 

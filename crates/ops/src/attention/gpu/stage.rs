@@ -11,7 +11,7 @@ use crate::gpu::{KernelBuilder, Pointer, ir_type};
 /// neighbouring lanes use different banks, whether they read four chunks of two lines or two chunks of
 /// four even lines. Unlike a swizzle, they leave all offsets constant.
 fn pitches(chunks: usize) -> [usize; 2] {
-    if chunks % 8 == 0 { [chunks + 4, 2 * chunks + 6] } else { [chunks, 2 * chunks + 2] }
+    if chunks.is_multiple_of(8) { [chunks + 4, 2 * chunks + 6] } else { [chunks, 2 * chunks + 2] }
 }
 
 #[derive(Clone, Copy)]

@@ -34,7 +34,8 @@ pub fn pays<V: Floats>(pass: &Pass, threads: usize) -> bool {
     let is_apart = pass.weight.dtype() == DType::F32 && pass.weight.strides()[1] > 1;
     if groups > 1 || filters.min(depth) < 64 || pixels > 400 || !is_apart {
         return false;
-    } else if !pass.axes.iter().zip([rows, columns]).all(is_near) {
+    }
+    if !pass.axes.iter().zip([rows, columns]).all(is_near) {
         return false;
     }
     // In multiplications for each pair of channels. Threads that share a panel each prepare it.

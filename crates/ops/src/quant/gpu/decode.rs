@@ -88,6 +88,11 @@ impl<'b, B: Bytes<'b>> Decoder<'b, B> {
         self.shifted(at & -2, (at & 1) * 8 + first)
     }
 
+    /// As [`Self::bits`], from the byte's first bit.
+    fn low_byte(&self, at: B::At) -> Expr<'b> {
+        self.shifted(at & -2, (at & 1) * 8)
+    }
+
     fn f16(&self, at: B::At) -> Expr<'b> {
         self.bytes.half(at).cast(Type::I16).bitcast(Type::F16).cast(Type::F32)
     }
@@ -105,12 +110,12 @@ impl<'b, B: Bytes<'b>> Decoder<'b, B> {
                     let high = self.bits(group + is_late * -4 + high_at, is_late * 2 + 4);
                     ((low & 15) | ((high & 3) << 4)).cast(Type::F32)
                 };
-                let scale = six_bits(self.bits(group + is_late * 4 + 4, index & 0), 4);
+                let scale = six_bits(self.low_byte(group + is_late * 4 + 4), 4);
                 let minimum = six_bits(self.bits(group + 8, is_late * 4), 8);
                 (self.f16(block) * scale, Some(-(self.f16(block + 2) * minimum)))
             }
             Q6_K => {
-                let scale = (self.bits(block + (index >> 4) + 192, index & 0) << 24).shr_s(24);
+                let scale = (self.low_byte(block + (index >> 4) + 192) << 24).shr_s(24);
                 (self.f16(block + 208) * scale.cast(Type::F32), None)
             }
         };
