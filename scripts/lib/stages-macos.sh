@@ -34,10 +34,7 @@ mach_o() {
 }
 
 stage_macos() {
-    if [ "$(uname -sm)" != "Linux x86_64" ] || ! have micromamba; then
-        say "Skipping: the tools that check the macOS build need x86-64 Linux and micromamba"
-        return 0
-    fi
+    have_cross_tools "the macOS build" || return 0
     cross_cargo clippy --workspace --all-targets --target aarch64-apple-darwin -- -D warnings
     mach_o examples/*.cu crates/cli/src/selftest/checks.cu
     need_conda "$ACTIONLINT_PREFIX" actionlint actionlint

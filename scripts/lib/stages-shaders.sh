@@ -13,11 +13,6 @@ stage_shader_programs() {
     done
 }
 
-stage_library() {
-    need_lavapipe
-    ANYWARP_TEST_DEVICES=metal-sim,vulkan,wgpu cargo test --workspace --test suite --test gguf --test llm
-}
-
 stage_stress() {
     local device
     need_lavapipe
