@@ -7,23 +7,8 @@ use super::driver::Handle;
 
 pub const LEAST_CAPABILITY: (u32, u32) = (9, 0);
 
-/// Waits for all of the last kernel's work. A kernel that leaves most of the GPU idle then lets the next one in
-/// at once. After any other, that would spread the next one's blocks unevenly.
-const ENTRY: &str = "griddepcontrol.wait;
-{
-.reg .b32 %blocks, %other;
-.reg .pred %is_small;
-mov.u32 %blocks, %nctaid.x;
-mov.u32 %other, %nctaid.y;
-mul.lo.u32 %blocks, %blocks, %other;
-mov.u32 %other, %nctaid.z;
-mul.lo.u32 %blocks, %blocks, %other;
-setp.le.u32 %is_small, %blocks, 64;
-@%is_small griddepcontrol.launch_dependents;
-}
-";
-
-/// Starts each kernel in the IR's PTX with [`ENTRY`].
+/// Has each kernel in the IR's PTX wait for all of the last one's work. It does not let the next one in before its
+/// blocks end, which would spread that one's blocks unevenly.
 pub fn prepare(ptx: &str) -> String {
     let (mut text, mut is_kernel) = (String::new(), false);
     for line in ptx.lines() {
@@ -31,7 +16,7 @@ pub fn prepare(ptx: &str) -> String {
         text.push('\n');
         is_kernel |= line.contains(".entry ");
         if line == "{" && std::mem::take(&mut is_kernel) {
-            text += ENTRY;
+            text += "griddepcontrol.wait;\n";
         }
     }
     text

@@ -109,16 +109,9 @@ impl Stage {
 
     /// `offset` shares no bits with `origin`. As [`Stage::index`] is linear in the bits, all but a few
     /// of the offset's become a constant in the instruction, and take no register.
-    fn address<'b>(
-        self,
-        memory: Pointer<'b>,
-        origin: Expr<'b>,
-        offset: [usize; 2],
-        words: usize,
-    ) -> Pointer<'b> {
+    fn address<'b>(self, memory: Pointer<'b>, origin: Expr<'b>, offset: [usize; 2]) -> Pointer<'b> {
         let (offset, swapped) = (self.index(offset[0] as i64, offset[1] as i64), 8 * self.side() as i64 - 1);
-        // The mask changes nothing, but shows a driver that the access is aligned.
-        memory.at((origin & -(words as i64)) ^ (offset & swapped)).plus((offset & !swapped) as usize)
+        memory.at(origin ^ (offset & swapped)).plus((offset & !swapped) as usize)
     }
 
     /// Some `[lines, words]`, from `origin + offset` on.
@@ -132,7 +125,7 @@ impl Stage {
         let origin = self.index(origin[0], origin[1]);
         let mut lines = vec![vec![origin; size[1]]; size[0]];
         for access in self.accesses(size) {
-            let address = self.address(memory, origin, [offset + access[0][0], access[0][1]], access.len());
+            let address = self.address(memory, origin, [offset + access[0][0], access[0][1]]);
             for (&[line, word], value) in access.iter().zip(address.load_many(access.len())) {
                 lines[line][word] = value;
             }
@@ -258,7 +251,7 @@ impl<'b> Loader<'b> {
                 for access in stage.accesses(stage.unit_size()) {
                     let offset = [0, 1].map(|axis| unit[axis] as usize + access[0][axis]);
                     stage
-                        .address(memory, origin, offset, access.len())
+                        .address(memory, origin, offset)
                         .store_many(&access.iter().map(word).collect::<Vec<_>>());
                 }
             }
