@@ -217,9 +217,9 @@ fn quantizing_gives_the_references_bytes() {
             {
                 let shape = [case.rng.usize(3..9), 32 * case.rng.usize(9..12)];
                 let mut values = case.random(dtype, &shape, layout).values;
-                // Zeros, two greatest values of opposite signs, and levels that tie.
+                // Zeros, two greatest values of opposite signs, a greatest that is first, and levels that tie.
                 values[..32].fill(0.0);
-                (values[40], values[50]) = (-2.0, 2.0);
+                (values[40], values[50], values[96]) = (-2.0, 2.0, -2.0);
                 (64..96).for_each(|index| values[index] = index as f64 - 79.5);
                 values[70] = if format == Q4_0 { 20.0 } else { 127.0 };
                 let x = case.with_values(dtype, &shape, layout, &values);

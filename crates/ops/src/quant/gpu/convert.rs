@@ -103,11 +103,13 @@ impl Kernel for Quantize {
         kernel.if_(exists, || {
             let values: Vec<_> = (0..32).map(|index| x.read([row, block * 32 + index])).collect();
             let zero = values[0].constant(0.0);
-            let extreme = values
-                .iter()
-                .fold(zero, |extreme, &value| extreme.abs().lt(value.abs()).select(value, extreme));
+            // Both are kept, as LLVM 19 drops the `abs` of a value that was chosen by its `abs`.
+            let [greatest, extreme] = values.iter().fold([zero; 2], |[greatest, extreme], &value| {
+                let is_greater = greatest.lt(value.abs());
+                [is_greater.select(value.abs(), greatest), is_greater.select(value, extreme)]
+            });
             let is_q4 = self.format == WeightFormat::Q4_0;
-            let scale = if is_q4 { extreme * -0.125 } else { extreme.abs() / 127.0 };
+            let scale = if is_q4 { extreme * -0.125 } else { greatest / 127.0 };
             let inverse = scale.ne(0.0).select(1.0 / scale, 0.0);
             let nibble = |index: usize| (values[index] * inverse + 8.5).cast(Type::I32).min(15);
             let byte = |index: usize| {
