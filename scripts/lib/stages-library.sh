@@ -5,7 +5,10 @@ library_on() {
     # Lavapipe need not optimise kernels that run once, on small shapes.
     export ANYWARP_TEST_DEVICES=$1 GALLIVM_PERF=nopt
     cargo test --workspace --test suite -- --skip _cpu:: --skip each_instruction_set
-    cargo test --workspace --no-fail-fast --test gguf --test llm -- loading:: model::
+    # Each model compiles kernels of its own, so a brief run takes one.
+    local models=model::qwen2
+    [ -z "${ANYWARP_TEST_THOROUGH:-}" ] || models=model::
+    cargo test --workspace --no-fail-fast --test gguf --test llm -- loading:: $models
 }
 
 # A device compiles one kernel at a time, so each has its own process.
