@@ -17,5 +17,5 @@ stage_library_neon() {
     say "Skipping vendor::, which has no library to load here, and starts a process that qemu does not follow"
     suite_under_qemu neoverse-n1 --skip vendor::
     # This one has no dot-product instructions, which only these two operations use.
-    suite_under_qemu cortex-a72 gemm:: gemm_cpu:: quant:: quant_cpu::
+    suite_under_qemu cortex-a72 gemm::every_type quant::every_format quant::the_greatest
 }
