@@ -99,7 +99,13 @@ fn callbacks_and_events_follow_the_stream() -> Result<()> {
         stream.record(&*untimed)?;
         stream.record(&*end)?;
         end.synchronize()?;
-        assert!(receiver.try_recv().is_ok() && stream.is_done()?);
+        assert!(receiver.try_recv().is_ok() && end.is_done()?);
+        // A graphics API's streams share one queue, where other tests may have work.
+        let polled = std::time::Instant::now();
+        while !stream.is_done()? {
+            assert!(polled.elapsed().as_secs() < 120, "the stream on {device} is never done");
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
         assert!(end.milliseconds_since(&*start)? > 2.0 && start.milliseconds_since(&*end)? < -2.0);
         assert!(matches!(untimed.milliseconds_since(&*start), Err(Error::InvalidArgument(_))));
     }
