@@ -13,6 +13,11 @@ const ROUNDS: usize = 5;
 /// In each round, so that the gaps between launches count for little.
 const RUNS: usize = 3;
 
+/// Software devices and browsers are not timed, and compile small kernels much faster.
+pub fn is_off(stream: &Stream) -> Result<bool> {
+    Ok(stream.device().capabilities()?.is_software || cfg!(target_family = "wasm"))
+}
+
 /// `class` stands for all problems that should get the same answer. `trial` is called only if they
 /// have none yet, and gives a function that queues one run of a candidate. The first is the best guess.
 pub fn fastest<Class, Candidate, Run>(

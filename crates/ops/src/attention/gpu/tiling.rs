@@ -131,7 +131,7 @@ impl Tiling {
             _ => [problem.heads / problem.group * keys, problem.group * queries],
         };
         let enough_rows = LARGEST_BLOCK * multiprocessors(stream)?;
-        let never_tunes = stream.device().capabilities()?.is_software || cfg!(target_family = "wasm");
+        let never_tunes = tune::is_off(stream)?;
         if never_tunes
             || candidates.len() == 1
             || 2 * problem.batch * rows < enough_rows

@@ -151,7 +151,7 @@ impl Product<'_> {
         let tiling = if let Some(index) = forced {
             candidates[index % candidates.len()]
         } else {
-            let never_tunes = stream.device().capabilities()?.is_software || cfg!(target_family = "wasm");
+            let never_tunes = tune::is_off(stream)?;
             candidates.truncate(if never_tunes { SMALL } else { usize::MAX });
             let cost = |tiling: &Tiling| tiling.cost(&problem, processors);
             candidates.sort_by(|first, second| cost(first).total_cmp(&cost(second)));

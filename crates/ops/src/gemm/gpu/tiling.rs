@@ -78,8 +78,7 @@ impl Tiling {
             return Ok(candidates[index % candidates.len()]);
         }
         let cost = |tiling: &Tiling| tiling.cost(problem, processors);
-        // These are not timed, and compile small kernels much faster.
-        let never_tunes = capabilities.is_software || cfg!(target_family = "wasm");
+        let never_tunes = tune::is_off(stream)?;
         if never_tunes {
             candidates.truncate(SMALL);
         }
