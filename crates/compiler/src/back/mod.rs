@@ -2,6 +2,7 @@
 
 pub mod cpu;
 pub mod msl;
+mod pairs;
 pub mod ptx;
 pub mod source;
 pub mod spirv;

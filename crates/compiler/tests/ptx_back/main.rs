@@ -62,6 +62,32 @@ fn control_flow_calls_and_variables() {
 }
 
 #[test]
+fn halves_of_words_are_joined_in_one_instruction() {
+    fn pieces(word: anywarp_ir::Expr<'_>) -> [anywarp_ir::Expr<'_>; 8] {
+        let (low, high, narrow) = (word & 0xffff, word & -0x10000, word.cast(Type::I16).cast_u(Type::I32));
+        [
+            low,
+            high,
+            word << 16,
+            word >> 16,
+            (word >> 16) << 16,
+            high >> 16,
+            (word << 16) & 0xffff,
+            narrow << 16,
+        ]
+    }
+    let b = Builder::new(Function::new("join"));
+    let [first, second] = [(); 2].map(|_| pieces(b.param(Type::I32)));
+    let words: Vec<_> = first.iter().flat_map(|&one| second.map(|other| (one | other).value())).collect();
+    let module = Module { functions: vec![b.finish(&words)], ..Module::default() };
+    let ptx = emit(&module).unwrap();
+    assert!(ptx.contains("prmt.b32"));
+    let [expected, found] = [module, parse(&ptx).unwrap()]
+        .map(|module| Interpreter::new(&module).call(FunctionId(0), &[0x8123_9456, 0xa789_bcde]).unwrap());
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn tiles_become_mma_or_are_refused() {
     for tile in Tile::all() {
         let b = Builder::new(Function::new("multiply"));

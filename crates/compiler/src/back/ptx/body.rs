@@ -6,9 +6,9 @@ use anywarp_ir::{Block, Exit, Function, Inst, Label, Op, Stmt, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
-use super::pairs::Half;
 use super::symbols::{RESULT_STRIDE, passed_bits, result_param, signature};
 use crate::Result;
+use crate::back::pairs::Pairs;
 
 /// The prefix and type of each class of registers.
 const CLASSES: [(&str, &str); 4] = [("p", "pred"), ("h", "b16"), ("r", "b32"), ("d", "b64")];
@@ -64,7 +64,7 @@ pub struct Body<'a> {
     pub function: &'a Function,
     pub vars: Vec<Register>,
     pub constants: FxHashMap<Value, u64>,
-    pub halves: FxHashMap<Value, Half>,
+    pub pairs: Pairs,
     passing: Passing,
     values: Vec<Option<Register>>,
     register_counts: [u32; CLASSES.len()],
@@ -80,7 +80,7 @@ pub fn emit(function: &Function, module: &Emitter, passing: Passing) -> Result<S
         passing,
         vars: Vec::new(),
         constants: FxHashMap::default(),
-        halves: FxHashMap::default(),
+        pairs: Pairs::default(),
         values: vec![None; function.value_types.len()],
         register_counts: [0; CLASSES.len()],
         constructs: FxHashMap::default(),

@@ -6,6 +6,7 @@ use super::arithmetic::{binary_name, type_name};
 use super::body::{Body, Register, put};
 use super::unsupported;
 use crate::Result;
+use crate::back::pairs::Half;
 
 /// The driver's function for a service, with its parameters and results.
 pub fn service_function(service: Service) -> (&'static str, &'static [Type], &'static [Type]) {
@@ -87,7 +88,15 @@ impl Body<'_> {
         if let Op::Const(bits) = inst.op {
             self.constants.insert(inst.results[0], bits);
         }
-        if let Some(halves) = self.pair(inst, &args) {
+        let halves = self.pairs.joined(self.function, &self.constants, inst);
+        if let Some([Half::Of(low, from_low), Half::Of(high, from_high)]) = halves {
+            let (words, bytes) =
+                (self.registers(&[low, high]), 0x5410 + 0x22 * from_low + 0x2200 * from_high);
+            put!(self, "prmt.b32 {}, {}, {bytes:#x}", results[0], list(&words));
+            return Ok(());
+        }
+        if let Some([Half::Whole(low), Half::Whole(high)]) = halves {
+            let halves = self.registers(&[low, high]);
             put!(self, "mov.b32 {}, {{{}}}", results[0], list(&halves));
             return Ok(());
         }

@@ -11,7 +11,6 @@ mod inline_calls;
 mod inst;
 mod legalize;
 mod link;
-mod pairs;
 mod symbols;
 
 use std::collections::BTreeSet;

@@ -4,13 +4,16 @@ use anywarp_ir::{self as ir, BinaryOp, CompareOp, ConvertOp, Inst, MathFn, Type,
 use spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op};
 
 use super::emitter::Emitter;
-use super::inputs::Input;
 use super::writer::Id;
 use crate::Result;
 
 impl Emitter<'_> {
     pub fn arithmetic(&mut self, inst: &Inst) -> Result<()> {
         let (result, args) = (inst.results[0], self.ids(&inst.args));
+        if let Some(word) = self.pair(inst) {
+            self.set(result, word);
+            return Ok(());
+        }
         let ty = self.function.type_of(result);
         let from = inst.args.first().map_or(ty, |&arg| self.function.type_of(arg));
         let id = match inst.op {
@@ -173,10 +176,8 @@ impl Emitter<'_> {
         if (plain, to) != (Op::FConvert, Type::F16) {
             return if plain == Op::FConvert { self.exact(id) } else { id };
         }
-        // NVIDIA's compiler drops a rounding to half that it can see is widened again.
-        let zero = self.input(Input::Zero);
-        let operands = [self.op(Op::Bitcast, Type::I16, &[id]), self.op(Op::UConvert, Type::I16, &[zero])];
-        let bits = self.op(Op::BitwiseOr, Type::I16, &operands);
+        let bits = self.op(Op::Bitcast, Type::I16, &[id]);
+        let bits = self.hide_rounding(bits, Type::I16);
         self.op(Op::Bitcast, to, &[bits])
     }
 }

@@ -95,7 +95,8 @@ impl Emitter<'_> {
         self.emit(Op::AccessChain, pointer, &chain)
     }
 
-    /// A constant part stays outside the division, where a driver can fold it into the instruction.
+    /// A constant part stays outside the division, where a driver can fold it into the instruction. NVIDIA's
+    /// moves it back in, unless several accesses share the division.
     fn index(&mut self, offset: Value, element_bytes: u32) -> Id {
         let size = i64::from(element_bytes);
         if let Some(&bits) = self.body.constants.get(&offset) {
@@ -103,9 +104,14 @@ impl Emitter<'_> {
         }
         let sum = self.body.sums.get(&offset).copied();
         let (rest, constant) = sum.filter(|(_, constant)| constant % size == 0).unwrap_or((offset, 0));
-        let bytes = self.convert(ConvertOp::Truncate, self.function.type_of(rest), Type::I32, self.id(rest));
-        let shift = self.w.word(element_bytes.ilog2());
-        let index = self.op(Op::ShiftRightArithmetic, Type::I32, &[bytes, shift]);
+        let key = (self.body.block, rest, element_bytes);
+        let index = self.body.indices.get(&key).copied().unwrap_or_else(|| {
+            let bytes =
+                self.convert(ConvertOp::Truncate, self.function.type_of(rest), Type::I32, self.id(rest));
+            let shift = self.w.word(element_bytes.ilog2());
+            self.op(Op::ShiftRightArithmetic, Type::I32, &[bytes, shift])
+        });
+        self.body.indices.insert(key, index);
         if constant == 0 {
             return index;
         }

@@ -8,6 +8,7 @@ use spirv::{Capability, ExecutionMode, FunctionControl, GlslStd450Op, Op};
 
 use super::arrays::View;
 use super::control::Construct;
+use super::halves::Halves;
 use super::inputs::{Input, Inputs};
 use super::shapes::{Layout, Shape};
 use super::writer::{GLSL, Id, MAIN, Section, Writer};
@@ -18,6 +19,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Emitter<'a> {
     pub shader: &'a Shader,
     pub features: &'a Features,
+    pub has_i16: bool,
     pub layout: Layout,
     pub usage: Usage,
     pub w: Writer,
@@ -54,6 +56,9 @@ pub struct Body {
     pub constants: FxHashMap<Value, u64>,
     /// Values that are another plus a constant.
     pub sums: FxHashMap<Value, (Value, i64)>,
+    /// Byte offsets as indices, by the block that they were found in and the size of an element.
+    pub indices: FxHashMap<(Id, Value, u32), Id>,
+    pub halves: Halves,
     pub constructs: FxHashMap<ir::Label, Construct>,
     pub inputs: FxHashMap<Input, Id>,
     pub builtins: FxHashMap<ir::Builtin, Id>,
@@ -85,6 +90,7 @@ impl<'a> Emitter<'a> {
         Emitter {
             shader,
             features: &target.spirv,
+            has_i16: target.i8_and_i16,
             layout,
             usage: Usage::of(shader),
             push_constants: w.id(),

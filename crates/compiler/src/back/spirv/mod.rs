@@ -13,6 +13,7 @@ mod control;
 mod emitter;
 mod features;
 mod guards;
+mod halves;
 mod inputs;
 mod memory;
 mod shapes;

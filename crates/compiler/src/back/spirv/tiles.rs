@@ -19,7 +19,8 @@ fn in_driver_order<T: Copy>(tile: Tile, role: Role, values: &[T]) -> Vec<T> {
 impl Emitter<'_> {
     pub fn multiply_tiles(&mut self, tile: Tile, inst: &Inst) {
         self.w.require_extension("SPV_KHR_cooperative_matrix", Capability::CooperativeMatrixKHR);
-        let args = self.ids(&inst.args);
+        let id = |value| self.body.halves.unhidden.get(value).copied().unwrap_or(self.id(*value));
+        let args: Vec<_> = inst.args.iter().map(id).collect();
         let mut operands: Vec<Id> = Role::ALL
             .into_iter()
             .zip(tile.split(&args))

@@ -109,6 +109,25 @@ fn write<'b>(array: GlobalId, at: Expr<'b>, values: &[Expr<'b>]) {
 }
 
 #[test]
+fn words_are_made_of_two_halves() {
+    let Some((_, context, target)) = device().filter(|it| it.2.f16 && it.2.i8_and_i16) else { return };
+    let kernel = Experiment::default();
+    let own = kernel.b.builtin(Builtin::ThreadX) * 32;
+    let (words, floats) = (read(MEMORY, own, Type::I32, 2), read(MEMORY, own + 8, Type::F32, 2));
+    let [low, high] = [0, 1].map(|it| floats[it].cast(Type::F16).to_bits().cast_u(Type::I32));
+    let moved = [(words[0] & 0xffff) | (words[1] << 16), (words[1] & -0x10000) | (words[0] >> 16)];
+    let rounded = low | (high << 16);
+    let widened = rounded.cast(Type::I16).bitcast(Type::F16).cast(Type::F32).to_bits();
+    write(MEMORY, own + 16, &[moved[0], moved[1], rounded, widened]);
+
+    // 1.0009 rounds up to 1 + 2^-10, and -3 is exact.
+    let floats = u64::from(1.0009f32.to_bits()) | u64::from((-3f32).to_bits()) << 32;
+    let mut memory = [0x7c01_fe02_8123_9456, floats, 0, 0].repeat(BLOCK as usize);
+    kernel.run(context, &target, 1, &mut memory).unwrap();
+    assert_eq!(memory[2..4], [0x7c01_8123_fe02_9456, 0x3f80_2000_c200_3c01]);
+}
+
+#[test]
 fn memory_written_in_one_shape_is_read_in_another() {
     use Type::*;
     let Some((_, context, mut target)) = device() else { return };
