@@ -1,7 +1,7 @@
 //! One thing to time, and its tensors.
 
 use anywarp_core::{DType, Device, Numeric, Result, Storage, Stream, bf16, f16};
-use anywarp_ops::{Path, Tensor};
+use anywarp_ops::{Path, Tensor, copy};
 use serde::Serialize;
 
 use crate::peer_call::PeerCall;
@@ -102,7 +102,14 @@ impl Inputs {
         let (count, scale) = (shape.iter().product::<usize>(), if T::DTYPE.is_float() { 1.0 } else { 100.0 });
         let pattern: Vec<T> =
             (0..PERIOD).map(|_| T::from_f64((2.0 * self.rng.f64() - 1.0) * scale)).collect();
-        let values = pattern.repeat(count.div_ceil(PERIOD));
-        Tensor::strided(&Storage::from_slice(&values[..count], self.stream.device())?, shape, strides)
+        let (device, repeated) = (self.stream.device(), [count.div_ceil(PERIOD), PERIOD]);
+        if count <= PERIOD {
+            return Tensor::strided(&Storage::from_slice(&pattern[..count], device)?, shape, strides);
+        }
+        // The device repeats it much sooner than the host could fill and send a gigabyte.
+        let pattern = Tensor::strided(&Storage::from_slice(&pattern, device)?, &repeated, &[0, 1])?;
+        let storage = Storage::<T>::zeros(repeated[0] * PERIOD, device)?;
+        copy(&self.stream, &pattern, &Tensor::new(&storage, &repeated)?)?;
+        Tensor::strided(&storage, shape, strides)
     }
 }

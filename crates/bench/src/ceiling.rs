@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anywarp_core::{DType, Result, Storage, Stream};
-use anywarp_ops::{Tensor, copy, peak};
+use anywarp_ops::{Tensor, copy, fill, peak};
 
 use crate::case::{Case, Scale};
 use crate::timing::{median, seconds_per_call};
@@ -13,9 +13,10 @@ pub fn copy_bandwidth(stream: &Stream) -> Result<f64> {
     let device = stream.device();
     let most = if Scale::of(device)? == Scale::Software { 1 << 20 } else { 1 << 27 };
     let count = (device.memory()?.free / 32).min(most);
-    let from = Storage::from_slice(&vec![1f32; count], device)?;
+    let from = Storage::<f32>::zeros(count, device)?;
     let to = Storage::<f32>::zeros(count, device)?;
     let tensors = [Tensor::new(&from, &[count])?, Tensor::new(&to, &[count])?];
+    fill(stream, 1.0, &tensors[0])?;
     let ours = median(seconds_per_call(stream, || copy(stream, &tensors[0], &tensors[1]).map(drop))?);
     let drivers = median(seconds_per_call(stream, || to.copy_from(&from))?);
     Ok(8.0 * count as f64 / ours.min(drivers))
