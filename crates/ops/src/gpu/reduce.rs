@@ -14,6 +14,10 @@ impl KernelBuilder {
         self.shuffle(value, (self.thread() & 31) ^ mask as i64)
     }
 
+    pub fn in_any_lane<'b>(&'b self, condition: Expr<'b>) -> Expr<'b> {
+        self.op(Op::Ballot, &[condition, self.int(Type::I32, -1)], Type::I32).ne(0)
+    }
+
     /// Over each group of `threads` neighbours in a block of `block` threads, both powers of two. Every
     /// thread gets its group's result. Each call has shared memory of its own, and can be in a loop.
     pub fn reduce<'b>(

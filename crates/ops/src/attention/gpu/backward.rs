@@ -9,7 +9,7 @@ use anywarp_ir::{Expr, MathFn, Type};
 use super::block::{Band, Block, Table};
 use super::gradient::Gradient;
 use super::plain::dot;
-use super::stage::Stage;
+use super::stage::{Layout, Stage};
 use super::tiling::{Pass, Tiling};
 use super::view::View;
 use crate::Tensor;
@@ -74,7 +74,7 @@ impl Backward {
         let slopes = self.has_slopes.then(|| View::declare(kernel, "slopes", DType::F32));
         let (notes, dq) = (View::declare(kernel, "notes", DType::F32), View::declare(kernel, "dq", dtype));
         let (warp, zero) = (&*tiling.warp(kernel, dtype), kernel.float(Type::F32, 0.0));
-        let [keys, values] = [(); 2].map(|_| tiling.stage(kernel, dtype));
+        let [keys, values] = tiling.stages(kernel, dtype, Pass::Queries);
         let (rows, band) = block.own_queries(tiling.block_rows(), &warp.rows());
 
         let [q, d_out, out] = [q, d_out, out].map(|view| warp.load(block, view, &rows));
@@ -115,8 +115,8 @@ impl Backward {
     fn of_keys<'b>(&self, block: Block<'b>, [q, k, v, d_out]: [View<'b>; 4]) {
         let (Backward { tiling, dtype, pass, has_slopes }, kernel) = (*self, block.kernel);
         let (notes, warp) = (View::declare(kernel, "notes", DType::F32), &*tiling.warp(kernel, dtype));
-        let [queries, d_outs] = [(); 2].map(|_| tiling.stage(kernel, dtype));
-        let noted = Stage::new(kernel, DType::F32, [tiling.step, NOTES], tiling.threads);
+        let [queries, d_outs] = tiling.stages(kernel, dtype, Pass::KeysAndValues);
+        let noted = Stage::new(kernel, DType::F32, ([tiling.step, NOTES], Layout::Padded), tiling.threads);
         let (rows, band) = block.own_keys(tiling.block_rows(), &warp.rows());
         let keep = |view| warp.keep(&warp.load(block, view, &rows));
         let (keys, declare) = (keep(k), |name| View::declare(kernel, name, dtype));

@@ -7,7 +7,7 @@ use anywarp_core::{Result, Stream};
 
 use super::output::{self, Form, Operands};
 use super::softmax::Softmax;
-use super::tiling::Tiling;
+use super::tiling::{Pass, Tiling};
 use crate::attention::Problem;
 use crate::gpu::{Kernel, KernelBuilder, multiprocessors};
 
@@ -40,7 +40,7 @@ impl Kernel for Forward {
         let Forward { tiling, form } = *self;
         let Operands { block, q, k, v, slopes, output } = Operands::declare(kernel, form);
         let (warp, step) = (&*tiling.warp(kernel, form.key), tiling.step as i64);
-        let [keys, values] = [(); 2].map(|_| tiling.stage(kernel, form.key));
+        let [keys, values] = tiling.stages(kernel, form.key, Pass::Forward);
         let (rows, band) = block.own_queries(tiling.block_rows(), &warp.rows());
         let band = output.share(kernel, band, tiling.step);
         let softmax = Softmax::new(kernel, warp);

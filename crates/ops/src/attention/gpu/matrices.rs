@@ -7,7 +7,7 @@
 use anywarp_ir::{Expr, Op, Role, Tile, TileShape, Type};
 
 use super::block::{Columns, Table};
-use super::stage::Stage;
+use super::stage::{Layout, Stage, TILE_LINES};
 use super::tiling::Tiling;
 use super::view::Words;
 use super::warp::{Combine, Kept, Warp};
@@ -170,7 +170,7 @@ impl<'b> Warp<'b> for Matrices<'b> {
         let (depth, run, factor) = (self.tile.size()[2], self.sum_run(), self.tile.element_type(Role::A));
         let (stage, lines, span): (_, &[usize], _) = match self.is_small {
             true => (stage.from(self.row, self.pair * run as i64), &[0], 4 * run),
-            false => (stage.from(self.pair * 2, self.row * run as i64), &[0, 1, 8, 9], 8 * run),
+            false => (stage.from(self.pair * 2, self.row * run as i64), &TILE_LINES, 8 * run),
         };
         let each = 8 * run / span;
         for first in (0..self.tiling.step).step_by(depth) {
@@ -181,12 +181,19 @@ impl<'b> Warp<'b> for Matrices<'b> {
             for place in (0..self.tiling.size).step_by(span) {
                 let lines: Vec<_> = lines.iter().map(|line| stage.read(first + line, place, run)).collect();
                 let values = |tile: usize| {
+                    if stage.layout == Layout::Transposed {
+                        return lines[tile / 2].words[tile % 2 * 2..][..2].to_vec();
+                    }
                     let source = |it: usize| lines[it / each].find(tile * each + it % each);
                     self.values(stage.element(), &(0..lines.len() * each).map(source).collect::<Vec<_>>())
                 };
                 self.multiply(sums, &a, &(0..span / 8).map(values).collect::<Vec<_>>(), place / 8);
             }
         }
+    }
+
+    fn has_votes(&self) -> bool {
+        true
     }
 
     fn over_columns(&self, value: Expr<'b>, combine: Combine<'b>) -> Expr<'b> {

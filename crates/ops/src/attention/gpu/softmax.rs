@@ -8,13 +8,15 @@ use crate::gpu::KernelBuilder;
 
 /// Of a row that has seen nothing. As it is finite, taking it from a masked score gives no NaN.
 pub const NO_PEAK: f64 = f32::MIN as f64;
+/// A peak may be this far below its row's largest score. Few steps then have to scale the sums.
+pub const LARGEST_LAG: f64 = 4.0;
 /// The parts that [`merge`] loads before it waits for one.
 const MERGED_AT_ONCE: i64 = 8;
 
 /// What some of a row's keys add up to.
 #[derive(Clone, Copy)]
 pub struct Tally<'b> {
-    /// The largest score, whose weight is 1.
+    /// The score whose weight is 1: the largest, or [nearly](LARGEST_LAG).
     pub peak: Expr<'b>,
     /// Of the weights.
     pub total: Expr<'b>,
@@ -36,14 +38,30 @@ impl<'b> Softmax<'b> {
     /// The weights of a step's scores. It brings the sums to the same scale.
     pub fn weigh(&self, warp: &dyn Warp<'b>, scores: &Table<Expr<'b>>) -> Table<Expr<'b>> {
         let kernel = self.kernel;
+        let peak = |row: usize| kernel.get(self.tallies[row][0]);
+        let highest: Vec<_> =
+            (0..scores.len()).map(|row| scores[row].iter().copied().fold(peak(row), Expr::max)).collect();
+        let raise_peaks = || {
+            for (row, vars) in self.tallies.iter().enumerate() {
+                let raised = warp.over_columns(highest[row], Expr::max);
+                let fade = (peak(row) - raised).math(MathFn::FastExp2);
+                kernel.set_all(vars, &[raised, kernel.get(vars[1]) * fade]);
+                self.sums.scale(row, fade);
+            }
+        };
+        let lag = |row: usize| highest[row] - peak(row);
+        let is_behind =
+            || kernel.in_any_lane((1..scores.len()).map(lag).fold(lag(0), Expr::max).gt(LARGEST_LAG));
+        match warp.has_votes() {
+            // It runs once at most. After an `if`, NVIDIA's Vulkan driver copies the sums on both paths.
+            true => kernel.while_(is_behind, raise_peaks),
+            false => raise_peaks(),
+        }
         let weigh = |(row, scores): (usize, &Vec<Expr<'b>>)| {
-            let [before, total] = self.tallies[row].map(|var| kernel.get(var));
-            let peak = warp.over_columns(scores.iter().fold(before, |peak, &it| peak.max(it)), Expr::max);
+            let [peak, total] = self.tallies[row].map(|var| kernel.get(var));
             let weights: Vec<_> = scores.iter().map(|&score| (score - peak).math(MathFn::FastExp2)).collect();
-            let fade = (before - peak).math(MathFn::FastExp2);
-            let added = weights[1..].iter().fold(weights[0], |sum, &weight| sum + weight);
-            kernel.set_all(&self.tallies[row], &[peak, total.fma(fade, added)]);
-            self.sums.scale(row, fade);
+            kernel
+                .set(self.tallies[row][1], total + weights[1..].iter().fold(weights[0], |sum, &it| sum + it));
             weights
         };
         scores.iter().enumerate().map(weigh).collect()

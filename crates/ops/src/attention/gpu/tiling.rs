@@ -11,7 +11,7 @@ use anywarp_ir::{Factor, Tile, TileShape};
 use super::backward::NOTES;
 use super::matrices::{Matrices, SPAN};
 use super::plain::{PLACES, Plain};
-use super::stage::Stage;
+use super::stage::{Layout, Stage, TILE_LINES, WIDE};
 use super::warp::Warp;
 use crate::attention::Problem;
 use crate::gpu::{KernelBuilder, multiprocessors, tune};
@@ -45,7 +45,7 @@ impl Pass {
     /// The first is for small problems.
     fn on_large_tiles(self, size: usize) -> &'static [(usize, usize, usize, bool)] {
         match (self, size) {
-            (Pass::Forward, ..=64) => &[(2, 128, 64, false), (4, 128, 64, false), (4, 128, 32, false)],
+            (Pass::Forward, ..=64) => &[(2, 128, 64, false), (4, 128, 64, false), (4, 128, 64, true)],
             (Pass::Forward, ..=128) => {
                 &[(2, 128, 64, false), (4, 128, 32, true), (4, 256, 64, true), (2, 256, 64, false)]
             }
@@ -128,9 +128,20 @@ impl Tiling {
                 usize::from(self.keeps_in_shared) * kept * self.block_rows() * self.size * dtype.size()
             }
         };
-        of_lanes
-            + 2 * Stage::bytes(dtype, [self.step, self.size])
-            + Stage::bytes(DType::F32, [self.step, NOTES])
+        let stages = self.layouts(pass).map(|layout| Stage::bytes(dtype, [self.step, self.size], layout));
+        let notes = Stage::bytes(DType::F32, [self.step, NOTES], Layout::Padded);
+        of_lanes + stages[0] + stages[1] + if pass == Pass::Forward { 0 } else { notes }
+    }
+
+    /// In the forward pass, each stage serves only one product.
+    fn layouts(self, pass: Pass) -> [Layout; 2] {
+        let is_large = self.tile.is_some_and(|tile| tile.shape != TileShape::M8N8K8);
+        let has_whole_tiles = (self.step * self.size).is_multiple_of(self.threads * 8 * TILE_LINES.len());
+        let is_wide = self.size.is_power_of_two() && self.size >= WIDE;
+        match pass == Pass::Forward && is_large && is_wide && has_whole_tiles {
+            true => [Layout::Swapped, Layout::Transposed],
+            false => [Layout::Padded; 2],
+        }
     }
 
     pub fn block_rows(self) -> usize {
@@ -145,8 +156,9 @@ impl Tiling {
         }
     }
 
-    pub fn stage(self, kernel: &KernelBuilder, dtype: DType) -> Stage<'_> {
-        Stage::new(kernel, dtype, [self.step, self.size], self.threads)
+    pub fn stages(self, kernel: &KernelBuilder, dtype: DType, pass: Pass) -> [Stage<'_>; 2] {
+        self.layouts(pass)
+            .map(|layout| Stage::new(kernel, dtype, ([self.step, self.size], layout), self.threads))
     }
 }
 

@@ -35,6 +35,11 @@ pub trait Warp<'b> {
     /// `sums += weights·stage`
     fn accumulate(&self, sums: &mut Table<Expr<'b>>, weights: &Table<Expr<'b>>, stage: Stage<'b>);
 
+    /// Whether the warp's lanes run together, and so can skip work that none needs.
+    fn has_votes(&self) -> bool {
+        false
+    }
+
     /// Over the lanes that have other columns of a row.
     fn over_columns(&self, value: Expr<'b>, combine: Combine<'b>) -> Expr<'b>;
 
