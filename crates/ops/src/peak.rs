@@ -9,7 +9,7 @@ use crate::cpu::simd::{Floats, with_floats};
 use crate::gemm::gpu::tiling::tile_for;
 use crate::gpu::words::{multiply_add, sum_type};
 use crate::gpu::{Argument, Kernel, KernelBuilder, features, ir_type, launch, multiprocessors};
-use crate::{Tensor, cpu};
+use crate::{Tensor, cpu, hopper};
 
 /// Independent sums, enough to hide each multiplication's latency.
 const CHAINS: usize = 12;
@@ -23,9 +23,15 @@ pub fn multiply(stream: &Stream, dtype: DType) -> Result<f64> {
         return Ok(with_floats!(V => on_cpu::<V>(8 * processors)));
     }
     let (blocks, rounds) = (4 * processors, if device.capabilities()?.is_software { 4 } else { 1024 });
-    let kernel = Peak { dtype, tile: tile_for(&features(device)?, dtype) };
     let sums = Tensor::uninitialized(DType::F64, &[blocks * THREADS], device)?;
-    launch(stream, &kernel, [blocks, 1, 1], &[Argument::Write(&sums), Argument::I32(rounds)])?;
+    let arguments = [Argument::Write(&sums), Argument::I32(rounds)];
+    if matches!(dtype, DType::F16 | DType::BF16 | DType::I8) && hopper::serves(stream)? {
+        let kernel = hopper::Peak(dtype);
+        launch(stream, &kernel, [blocks, 1, 1], &arguments)?;
+        return Ok(2.0 * (blocks * THREADS * rounds) as f64 * kernel.multiplications() as f64);
+    }
+    let kernel = Peak { dtype, tile: tile_for(&features(device)?, dtype) };
+    launch(stream, &kernel, [blocks, 1, 1], &arguments)?;
     let per_thread = kernel.tile.map_or(4, |tile| tile.size().iter().product::<usize>() / 32);
     Ok(2.0 * (blocks * THREADS) as f64 * (rounds * CHAINS * per_thread) as f64)
 }

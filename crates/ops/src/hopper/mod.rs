@@ -7,6 +7,7 @@
 mod map;
 mod outlet;
 mod panel;
+mod peak;
 mod ring;
 mod roles;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use anywarp_ir::{Expr, Op, Type};
 pub use self::map::{Map, Mapped};
 pub use self::outlet::Outlet;
 pub use self::panel::{Operand, Panel, ROW_BYTES, Sums};
+pub use self::peak::Peak;
 pub use self::ring::{Ring, Slot};
 pub use self::roles::{Consumer, Roles, Turns};
 use crate::gpu::{self, Argument, Kernel, KernelBuilder};
@@ -29,20 +31,20 @@ const VARIABLE: &str = "ANYWARP_HOPPER";
 /// That a block can have, less what its barriers take.
 pub const SHARED_BYTES: usize = 224 << 10;
 
-/// Whether these kernels may serve. Until they have run on hardware, they must be asked for.
+/// Whether these kernels may serve.
 pub fn serves(stream: &Stream) -> Result<bool> {
     #[cfg(test)]
     if testing::is_simulated(stream) {
         return Ok(true);
     }
     static SETTING: LazyLock<Option<String>> = LazyLock::new(|| raw::text_setting(VARIABLE));
-    Ok((is_on(SETTING.as_deref())? || cfg!(test)) && raw::open(stream.device())?.has_hopper_instructions())
+    Ok(is_on(SETTING.as_deref())? && raw::open(stream.device())?.has_hopper_instructions())
 }
 
 fn is_on(setting: Option<&str>) -> Result<bool> {
     match setting {
-        None | Some("0") => Ok(false),
-        Some("1") => Ok(true),
+        Some("0") => Ok(false),
+        None | Some("1") => Ok(true),
         Some(other) => Err(Error::InvalidArgument(format!("{VARIABLE} is `{other}`, but must be 0 or 1"))),
     }
 }
@@ -100,7 +102,7 @@ impl KernelBuilder {
 mod tests {
     #[test]
     fn the_setting_is_0_or_1() {
-        assert_eq!([None, Some("0"), Some("1")].map(|it| super::is_on(it).unwrap()), [false, false, true]);
+        assert_eq!([None, Some("0"), Some("1")].map(|it| super::is_on(it).unwrap()), [true, false, true]);
         assert!(super::is_on(Some("yes")).unwrap_err().to_string().contains("ANYWARP_HOPPER is `yes`"));
     }
 }

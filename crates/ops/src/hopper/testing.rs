@@ -86,7 +86,8 @@ fn check_ptx<K: Kernel>(kernel: &K, module: &Module, param_bytes: usize) {
     let output =
         Command::new(ptxas).args(["-arch=sm_90a", "-v", "-o", "/dev/null"]).arg(&file).output().unwrap();
     let report = String::from_utf8_lossy(&output.stderr);
-    let has_registers = report.contains(&format!("Used {} registers", kernel.least_registers()));
+    let least = kernel.least_registers();
+    let has_registers = least == 0 || report.contains(&format!("Used {least} registers"));
     let is_clean = !["warning", "Performance Loss", "injected"].iter().any(|word| report.contains(word));
     assert!(output.status.success() && has_registers && is_clean, "{}: {report}", file.display());
     println!(

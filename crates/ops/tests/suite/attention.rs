@@ -232,15 +232,23 @@ fn every_tiling_works() {
         if budget(case) != Budget::Gpu {
             return println!("skipped: only a real GPU chooses between tilings");
         }
-        for (size, index) in [(64, 1), (128, 1), (128, 2), (128, 3)] {
+        for (size, index) in [(64, 1), (64, 2), (256, 1), (128, 1), (128, 2), (128, 3)] {
             let reference = Reference { window: Some(250), ..causal([1, 2, 1], [270, 300, size]) };
-            Trial { tiling: Some(index), has_backward: index == 1, ..Trial::new(F16, reference) }.run(case);
+            Trial {
+                tiling: Some(index),
+                has_backward: index == 1 && size < 256,
+                ..Trial::new(F16, reference)
+            }
+            .run(case);
         }
-        // Hopper's own start at 8.
-        let of_hopper = std::env::var("ANYWARP_HOPPER").is_ok_and(|setting| setting == "1").then_some(8..11);
-        for (size, index) in of_hopper.into_iter().flatten().flat_map(|index| [(64, index), (128, index)]) {
+        // Hopper's own start at 8. Other GPUs count round.
+        for (size, index) in (8..11).flat_map(|index| [(64, index), (128, index)]) {
             let reference = Reference { window: Some(250), ..causal([1, 2, 1], [270, 300, size]) };
-            Trial { tiling: Some(index), ..Trial::new(F16, reference) }.run(case);
+            if (Trial { tiling: Some(index), ..Trial::new(F16, reference) }).run(case).kind()
+                != PathKind::Hopper
+            {
+                break;
+            }
         }
         let tuned = Reference { window: Some(4), ..causal([1, 34, 34], [512, 512, 8]) };
         Trial::new(F16, tuned).forward_only().run(case);

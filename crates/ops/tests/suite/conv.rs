@@ -244,6 +244,22 @@ fn each_tiling_of_a_real_gpu_matches_the_reference() {
     });
 }
 
+#[test]
+fn each_tiling_of_hopper_matches_the_reference() {
+    let layer = Layer::new([2, 64, 19, 17], 64, 3, 1);
+    on_each_device(|case| {
+        if !matches!(case.device(), anywarp_core::Device::Cuda(_)) {
+            return println!("skipped: only a CUDA device can have Hopper's instructions");
+        }
+        // They follow the portable ones.
+        for (dtype, indices) in [(F16, 11..21), (F32, 5..7)] {
+            for index in indices {
+                layer.check(case, layer.conv().tiling(index), [dtype; 2], [ChannelsLast; 3]);
+            }
+        }
+    });
+}
+
 /// The weights of a Winograd layer are shared between its bands, or come in several slices, only at these sizes.
 #[test]
 fn large_layers_match_the_reference() {

@@ -183,6 +183,7 @@ fn thin_deep_and_wide_shapes() {
             },
             // More rows of blocks than one band has.
             Trial { tiling: Some(0), ..Trial::new(F16, [648, 72, 8], [ROWS; 3]) },
+            Trial { tiling: Some(1), ..Trial::new(F16, [648, 136, 8], [ROWS; 3]) },
         ]) {
             trial.check(case);
         }

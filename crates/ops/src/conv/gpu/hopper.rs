@@ -1,7 +1,7 @@
 //! The patches of a convolution on Hopper, whose copy engine gathers one tap of many windows at once.
 
-use anywarp_ir::Type;
 use anywarp_ir::hopper::{Plain, Windows};
+use anywarp_ir::{Expr, Type};
 
 use super::image::Divisor;
 use crate::Tensor;
@@ -15,18 +15,22 @@ pub struct Patches {
     image: Tensor,
     windows: Windows,
     arguments: Vec<Argument<'static>>,
+    /// Whether a line is a pixel. For the weight's gradient, a place is.
+    along_k: bool,
 }
 
 impl Patches {
-    /// `input` is the pass's, channels last. `None` where the copy engine cannot walk its windows, or a step along k
-    /// would span two taps.
-    pub fn new(pass: &Pass, input: &Tensor) -> Option<Patches> {
+    /// `input` is the pass's, channels last. `None` where the copy engine cannot walk its windows, or a box would
+    /// span two taps.
+    pub fn new(pass: &Pass, input: &Tensor, along_k: bool) -> Option<Patches> {
         let image = input.transpose(1, 2).ok()?.transpose(2, 3).ok()?;
         let ([batch, _, height, width], [groups]) = (sizes(&pass.output), sizes(&pass.weight));
         let (depth, per_step) = (input.shape()[1] / groups, ROW_BYTES / input.dtype().size());
         let mut windows = Windows { first: [0; 2], last: [0; 2], steps: [1; 2] };
         let divisors = [height, width, pass.taps()[1], depth / per_step];
-        let mut numbers = vec![(batch * height * width - 1) as u32, depth as u32];
+        let boxes = pass.taps()[0] * pass.taps()[1] * (depth / per_step);
+        let mut numbers =
+            vec![(batch * height * width - 1) as u32, boxes.saturating_sub(1) as u32, depth as u32];
         // The engine counts x first.
         for (along, axis) in [1, 0].into_iter().enumerate() {
             let (slide, outputs) = (pass.axes[axis], pass.output.shape()[2 + axis]);
@@ -47,53 +51,66 @@ impl Patches {
             Patches {
                 image,
                 windows,
+                along_k,
                 arguments: arguments.chain(numbers.into_iter().map(Argument::Bits32)).collect(),
             }
         })
     }
 }
 
-/// With the channels in a step.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct OfWindows(usize);
+pub struct OfWindows {
+    /// In a box.
+    channels: usize,
+    lines: usize,
+    along_k: bool,
+}
 
 impl Source for Patches {
     type Feed = OfWindows;
 
     fn prepare(&self, lines: usize) -> (OfWindows, Mapped, Vec<Argument<'static>>) {
-        let mut mapped = Mapped::new(&self.image, lines);
+        let (channels, along_k) = (ROW_BYTES / self.image.dtype().size(), self.along_k);
+        let mut mapped = Mapped::new(&self.image, if along_k { lines } else { channels });
         mapped.map.windows = Some(self.windows);
-        (OfWindows(ROW_BYTES / self.image.dtype().size()), mapped, self.arguments.clone())
+        (OfWindows { channels, lines, along_k }, mapped, self.arguments.clone())
     }
 }
 
 impl Feed for OfWindows {
     fn along_k(self) -> bool {
-        true
+        self.along_k
     }
 
     fn declare<'b>(self, kernel: &'b KernelBuilder, _: &str, map: Map<'b>) -> Loader<'b> {
-        let [height, width, columns, steps] =
-            ["height", "width", "columns", "tap_steps"].map(|name| Divisor::declare(kernel, name));
-        let [last_pixel, depth] = ["last_pixel", "depth"].map(|name| kernel.scalar(name, Type::I32));
+        let [height, width, columns, boxes] =
+            ["height", "width", "columns", "tap_boxes"].map(|name| Divisor::declare(kernel, name));
+        let [last_pixel, last_box, depth] =
+            ["last_pixel", "last_box", "depth"].map(|name| kernel.scalar(name, Type::I32));
         let slides = ["x", "y"].map(|axis| {
             ["first", "stride", "first_tap", "dilation"]
                 .map(|name| kernel.scalar(&format!("{axis}_{name}"), Type::I32))
         });
-        Box::new(move |Piece { slot, to, matrix, first_line, step, .. }| {
-            // The second block of a pair can start past the last pixel.
-            let (line, x) = width.divide(first_line.min(last_pixel));
-            let ((image, y), (tap, part)) = (height.divide(line), steps.divide(step));
+        // A block's lines can be past the last.
+        let load = move |Piece { slot, to, matrix, .. }: Piece<'b>, pixel: Expr<'b>, number: Expr<'b>| {
+            let (line, x) = width.divide(pixel.min(last_pixel));
+            let ((image, y), (tap, part)) = (height.divide(line), boxes.divide(number.min(last_box)));
             let (tap_y, tap_x) = columns.divide(tap);
             let [(x, dx), (y, dy)] = [(0, x, tap_x), (1, y, tap_y)].map(|(axis, output, tap)| {
                 let [first, stride, first_tap, dilation] = slides[axis];
                 (first + output * stride, (first_tap + tap * dilation).cast(Type::I16))
             });
-            map.load(
-                Plain::LoadWindows,
-                (slot, to),
-                &[matrix * depth + part * self.0 as i64, x, y, image, dx, dy],
-            );
+            let channel = matrix * depth + part * self.channels as i64;
+            map.load(Plain::LoadWindows, (slot, to), &[channel, x, y, image, dx, dy]);
+        };
+        Box::new(move |piece @ Piece { to, first_line, step, .. }| {
+            if self.along_k {
+                return load(piece, first_line, step);
+            }
+            for line in (0..self.lines).step_by(self.channels) {
+                let number = (first_line + line as i64) >> i64::from(self.channels.ilog2());
+                load(Piece { to: to.plus(line * ROW_BYTES), ..piece }, step * self.channels as i64, number);
+            }
         })
     }
 }
@@ -106,47 +123,63 @@ mod tests {
     use crate::gemm::gpu::tiling::Tiling;
     use crate::gpu::features;
     use crate::hopper::testing::Bench;
+    use crate::vendor::Direction::{self, Forward, Input, Weight};
 
     const CHANNELS_LAST: &[usize] = &[0, 2, 3, 1];
 
     /// `index` counts Hopper's tilings.
-    fn check(dtype: DType, index: usize, conv: Conv2d, [x, weight]: [[usize; 4]; 2], goes_back: bool) {
+    fn check(dtype: DType, index: usize, conv: Conv2d, [x, weight]: [[usize; 4]; 2], direction: Direction) {
         let (mut bench, y) = (Bench::new(), conv.output_shape(&x, &weight).unwrap());
         let what = format!("{conv:?} of {x:?} and {weight:?}, with tiling {index}");
         let conv = conv.tiling(Tiling::all(&features(bench.device()).unwrap(), dtype, true).len() + index);
         let bias = bench.tensor(dtype, (&weight[..1], &[0], 0), 1.0);
-        let [x, weight, y] = [(x, !goes_back), (weight, true), (y, goes_back)].map(|(shape, is_read)| {
-            bench.tensor(dtype, (&shape, CHANNELS_LAST, 0), f64::from(u8::from(is_read)))
+        let [x, weight, y] = [(x, Input), (weight, Weight), (y, Forward)].map(|(shape, writer)| {
+            bench.tensor(dtype, (&shape, CHANNELS_LAST, 0), f64::from(u8::from(writer != direction)))
         });
         bench.run(&what, |stream, side| {
             let [x, weight, y, bias] = [&x, &weight, &y, &bias].map(|twins| &twins.tensors[side]);
-            if goes_back {
-                conv.backward_input(stream, weight, y, x)
-            } else {
-                conv.forward(stream, x, weight, Some(bias), y)
+            match direction {
+                Forward => conv.forward(stream, x, weight, Some(bias), y),
+                Input => conv.backward_input(stream, weight, y, x),
+                Weight => conv.backward_weight(stream, x, y, weight),
             }
         });
-        if goes_back { x } else { y }.assert_agree(&what);
+        [x, weight, y].iter().for_each(|twins| twins.assert_agree(&what));
     }
 
     #[test]
     fn windows_cross_rows_and_images() {
         let padded = || Conv2d::new().padding([1, 1]);
-        check(F16, 2, padded(), [[3, 128, 9, 11], [72, 128, 3, 3]], false);
-        check(BF16, 3, padded().stride([2, 3]), [[5, 64, 14, 12], [136, 64, 3, 2]], false);
+        check(F16, 2, padded(), [[3, 128, 9, 11], [72, 128, 3, 3]], Forward);
+        check(BF16, 3, padded().stride([2, 3]), [[5, 64, 14, 12], [136, 64, 3, 2]], Forward);
         check(
             F16,
             8,
             padded().padding([3, 0]).dilation([2, 3]).groups(2),
             [[2, 128, 7, 13], [32, 64, 2, 3]],
-            false,
+            Forward,
         );
-        check(F32, 2, padded(), [[1, 32, 5, 6], [12, 32, 3, 3]], false);
+        check(F32, 1, padded(), [[1, 32, 5, 6], [12, 32, 3, 3]], Forward);
     }
 
     #[test]
     fn the_inputs_gradient_has_its_taps_reversed() {
-        check(F16, 4, Conv2d::new().padding([1, 0]).dilation([1, 2]), [[2, 24, 9, 10], [64, 24, 3, 2]], true);
-        check(F16, 8, Conv2d::new().padding([1, 1]).stride([2, 2]), [[2, 16, 9, 8], [64, 16, 3, 3]], true);
+        check(
+            F16,
+            4,
+            Conv2d::new().padding([1, 0]).dilation([1, 2]),
+            [[2, 24, 9, 10], [64, 24, 3, 2]],
+            Input,
+        );
+        check(F16, 8, Conv2d::new().padding([1, 1]).stride([2, 2]), [[2, 16, 9, 8], [64, 16, 3, 3]], Input);
+    }
+
+    #[test]
+    fn the_weights_gradient_sums_over_pixels() {
+        let padded = || Conv2d::new().padding([1, 1]);
+        check(F16, 2, padded(), [[3, 128, 9, 11], [72, 128, 3, 3]], Weight);
+        check(BF16, 4, padded().stride([2, 3]).groups(2), [[5, 128, 14, 12], [48, 64, 3, 2]], Weight);
+        check(F16, 8, Conv2d::new().dilation([2, 3]), [[2, 64, 29, 30], [8, 64, 1, 2]], Weight);
+        check(F32, 1, padded(), [[1, 32, 5, 6], [12, 32, 3, 1]], Weight);
     }
 }

@@ -146,23 +146,28 @@ impl Product<'_> {
         let (factors, processors) =
             (self.factors.map(|tensor| Factor { tensor, form }), multiprocessors(stream)?);
         let arguments = Implicit::arguments(self.pass, self.input);
-        let has_windows = form.along_k && crate::hopper::serves(stream)? && hopper::takes(&factors[1]);
-        let patches = has_windows.then(|| Patches::new(self.pass, self.input)).flatten();
+        // On Hopper, the patches are always the first factor.
+        let stored = &factors[usize::from(form.along_k)];
+        let patches_first = &if form.along_k { problem.clone() } else { problem.transposed() };
+        let has_windows = crate::hopper::serves(stream)? && hopper::takes(stored);
+        let patches = has_windows.then(|| Patches::new(self.pass, self.input, form.along_k)).flatten();
+        let most_places = MOST_PIXELS.max((k / 1024).next_power_of_two());
         let run = |method: Method| {
             let tiling = match (method, &patches) {
                 (Method::Portable(tiling), _) => tiling,
                 (Method::Hopper(tiling), Some(patches)) => {
-                    return tiling.run(stream, &problem, patches, &factors[1]);
+                    return tiling.run(stream, patches_first, (patches, stored), most_places);
                 }
                 (Method::Hopper(_), None) => unreachable!("such a product is of another class"),
             };
             let grid = tiling.grid(&problem, processors);
-            let depth = grid.depth.min(MOST_PIXELS.max((k / 1024).next_power_of_two()));
+            let depth = grid.depth.min(most_places);
             let kernel = |epilogue| Implicit { tiling, form, epilogue };
             Grid { depth, ..grid }.multiply_with(stream, &problem, &factors, &arguments, kernel)
         };
 
-        let candidates = (Tiling::all(&features(stream.device())?, form.dtype, true), patches.is_some());
+        let portable = Tiling::all(&features(stream.device())?, form.dtype, true);
+        let candidates = (portable, patches.as_ref().map(|_| patches_first));
         let method = match Method::shortlist(stream, &problem, candidates, 1.6, forced)?[..] {
             [only] => only,
             ref several => {

@@ -93,12 +93,13 @@ impl<'b> Output<'b> {
 
     /// As [`Output::locate_block`], for the tile with this index.
     pub fn locate(&self, index: Expr<'b>, block: [usize; 2]) -> (Expr<'b>, [Expr<'b>; 2]) {
-        const BAND: i64 = 8;
+        // Of a band, so that the tiles of a large GPU make about a square.
+        let height: i64 = if block[0] < block[1] { 16 } else { 8 };
         let [down, across] = [0, 1].map(|axis| ((self.size[axis] - 1) >> i64::from(block[axis].ilog2())) + 1);
         let (matrix, index) = divide(index, down * across);
-        let (band, index) = divide(index, across * down.min(BAND));
-        let (column, row) = divide(index, (down - band * BAND).min(BAND));
-        (matrix, [(band * BAND + row) * block[0] as i64, column * block[1] as i64])
+        let (band, index) = divide(index, across * down.min(height));
+        let (column, row) = divide(index, (down - band * height).min(height));
+        (matrix, [(band * height + row) * block[0] as i64, column * block[1] as i64])
     }
 
     pub fn store_one(&self, row: Expr<'b>, column: Expr<'b>, sum: Expr<'b>) {

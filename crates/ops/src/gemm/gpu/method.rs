@@ -38,22 +38,23 @@ impl Method {
             && (forms[0].dtype != DType::F64 || device.capabilities()?.supports_f64);
         let portable = Tiling::all(&features(device)?, forms[0].dtype, has_room);
         let has_hopper = crate::hopper::serves(stream)? && factors.iter().all(hopper::takes);
-        match Method::shortlist(stream, problem, (portable, has_hopper), 2.0, forced)?[..] {
+        match Method::shortlist(stream, problem, (portable, has_hopper.then_some(problem)), 2.0, forced)?[..]
+        {
             [only] => Ok(only),
             ref several => Method::tuned(stream, problem, factors, several),
         }
     }
 
     /// Those worth timing, the best guess first, as [`Tiling::shortlist`]. A forced one is counted round, from
-    /// the portable ones.
+    /// the portable ones. `on_hopper` is the problem as Hopper's kernel would get it, if that can serve.
     pub fn shortlist(
         stream: &Stream,
         problem: &Problem,
-        (portable, has_hopper): (Vec<Tiling>, bool),
+        (portable, on_hopper): (Vec<Tiling>, Option<&Problem>),
         slack: f64,
         forced: Option<usize>,
     ) -> Result<Vec<Method>> {
-        let hopper = if has_hopper { hopper::Tiling::all(problem.a.dtype()) } else { &[] };
+        let hopper = if on_hopper.is_some() { hopper::Tiling::all(problem.a.dtype()) } else { &[] };
         if let Some(index) = forced {
             let all =
                 portable.into_iter().map(Method::Portable).chain(hopper.iter().copied().map(Method::Hopper));
@@ -62,7 +63,7 @@ impl Method {
         }
         let mut portable = Tiling::shortlist(stream, problem, portable, slack)?;
         let mut methods = Vec::new();
-        if has_hopper && is_worth_tuning(problem) {
+        if let Some(problem) = on_hopper.filter(|problem| is_worth_tuning(problem)) {
             methods
                 .extend(hopper::Tiling::shortlist(stream, problem, hopper)?.into_iter().map(Method::Hopper));
             // On matrix units, it can win only where the problem is too small to show much.
@@ -100,7 +101,7 @@ impl Method {
     pub fn run(self, stream: &Stream, problem: &Problem, factors: &[Factor; 2]) -> Result<()> {
         match self {
             Method::Portable(tiling) => tiling.run(stream, problem, factors),
-            Method::Hopper(tiling) => tiling.run(stream, problem, &factors[0], &factors[1]),
+            Method::Hopper(tiling) => tiling.run(stream, problem, (&factors[0], &factors[1]), problem.k),
         }
     }
 

@@ -14,8 +14,6 @@ const LANES: [usize; 2] = [8, 4];
 /// The elements in a chunk, and in a panel's row.
 const CHUNK: usize = 4;
 const ROW: usize = ROW_BYTES / 4;
-/// The places in one round of the loop, which must fit in the cache for instructions.
-const UNROLLED: usize = 8;
 
 /// A lane's lines of one factor.
 #[derive(Clone, Copy)]
@@ -37,26 +35,33 @@ impl<'b> Lines<'b> {
         index / self.run() * self.run() * self.lanes + index % self.run()
     }
 
-    /// By the place, from `first + more` on, and then by the line.
-    fn read(self, panel: Pointer<'b>, first: Expr<'b>, more: usize) -> Vec<Vec<Expr<'b>>> {
+    /// By the place, from `first` on, and then by the line.
+    fn read(self, panel: Pointer<'b>, first: usize) -> Vec<Vec<Expr<'b>>> {
+        let zero = self.first.constant(0);
         let chunk = |start, origin, more| Panel::byte(start, origin, more).cast(Type::F32).load_many(CHUNK);
         if self.along_k {
-            let of_line = |index| chunk(panel, [self.first, first * 4], [self.offset(index), more * 4]);
+            let of_line = |index| chunk(panel, [self.first, zero], [self.offset(index), first * 4]);
             let lines: Vec<_> = (0..self.count).map(of_line).collect();
             return (0..CHUNK).map(|place| lines.iter().map(|line| line[place]).collect()).collect();
         }
         let within = ROW as i64 - 1;
-        let start = panel.at(((self.first & !within) + first) * ROW_BYTES as i64);
-        let origin = [first.constant(0), (self.first & within) * 4];
+        let start = panel.at((self.first & !within) * ROW_BYTES as i64);
+        let origin = [zero, (self.first & within) * 4];
         let of_place = |place: usize| {
             let offsets = (0..self.count).step_by(CHUNK).map(|index| self.offset(index));
             let of_run = |it: usize| {
-                chunk(start.plus(it / ROW * ROW * ROW_BYTES), origin, [more + place, it % ROW * 4])
+                chunk(start.plus(it / ROW * ROW * ROW_BYTES), origin, [first + place, it % ROW * 4])
             };
             offsets.flat_map(of_run).collect()
         };
         (0..CHUNK).map(of_place).collect()
     }
+}
+
+/// Each pair shares a factor with the one before, which is then not read from the registers' banks again.
+fn zigzag(rows: usize, columns: usize) -> impl Iterator<Item = (usize, usize)> {
+    let turned = move |row: usize, column: usize| if column % 2 == 1 { rows - 1 - row } else { row };
+    (0..columns).flat_map(move |column| (0..rows).map(move |row| (turned(row, column), column)))
 }
 
 pub fn consume<'b>(frame: Frame<'b>, Consumer { warp, lane, .. }: Consumer<'b>) {
@@ -72,18 +77,16 @@ pub fn consume<'b>(frame: Frame<'b>, Consumer { warp, lane, .. }: Consumer<'b>) 
         kernel.for_(kernel.i32(0), tile.steps, 1, |_| {
             let slot = ring.take();
             let panels = frame.panels(slot);
-            kernel.for_(kernel.i32(0), kernel.i32(ROW), UNROLLED as i64, |first| {
-                let mut sums = kernel.get_all(&vars);
-                for more in (0..UNROLLED).step_by(CHUNK) {
-                    let (a, b) = (rows.read(panels[0], first, more), columns.read(panels[1], first, more));
-                    for (a, b) in a.iter().zip(&b) {
-                        for (index, sum) in sums.iter_mut().enumerate() {
-                            *sum = a[index / b.len()].fma(b[index % b.len()], *sum);
-                        }
+            let mut sums = kernel.get_all(&vars);
+            for first in (0..ROW).step_by(CHUNK) {
+                for (a, b) in rows.read(panels[0], first).iter().zip(&columns.read(panels[1], first)) {
+                    for (row, column) in zigzag(rows.count, columns.count) {
+                        let sum = &mut sums[row * columns.count + column];
+                        *sum = a[row].fma(b[column], *sum);
                     }
                 }
-                kernel.set_all(&vars, &sums);
-            });
+            }
+            kernel.set_all(&vars, &sums);
             ring.release(slot.index);
         });
         let (output, sums) = (frame.output.matrix(tile.matrices[1]), kernel.get_all(&vars));

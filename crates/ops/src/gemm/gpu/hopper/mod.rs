@@ -51,8 +51,7 @@ const ON_MATRIX_UNITS: &[Tiling] = &[
     tiling([128, 64], false, false),
     tiling([64, 128], true, false),
 ];
-const IN_LANES: &[Tiling] =
-    &[tiling([128, 256], false, false), tiling([128, 128], false, false), tiling([128, 64], false, false)];
+const IN_LANES: &[Tiling] = &[tiling([128, 128], false, false), tiling([128, 64], false, false)];
 
 /// How a problem is shared out.
 struct Plan {
@@ -87,12 +86,13 @@ impl Tiling {
         [self.block[0] * self.blocks_together(), self.block[1]]
     }
 
-    fn plan(self, problem: &Problem, processors: usize) -> Plan {
+    fn plan(self, problem: &Problem, processors: usize, most_places: usize) -> Plan {
         let (steps, [rows, columns]) =
             ((problem.k * problem.a.dtype().size()).div_ceil(ROW_BYTES), self.tile());
         let whole = problem.batch * problem.m.div_ceil(rows) * problem.n.div_ceil(columns);
         let room = processors / self.blocks_together();
         let each = steps.div_ceil((room / whole).min(steps / SHORTEST_PART).max(1));
+        let each = each.min(steps.div_ceil(problem.k.div_ceil(most_places)));
         let splits = steps.div_ceil(each);
         let tiles = whole * splits;
         Plan { steps: [steps, each], splits, tiles, blocks: tiles.min(room) * self.blocks_together() }
@@ -101,7 +101,7 @@ impl Tiling {
     /// A guess at the clock cycles of the busiest multiprocessor.
     fn cost(self, problem: &Problem, processors: usize) -> f64 {
         let (Plan { steps, splits, tiles, blocks }, [rows, columns]) =
-            (self.plan(problem, processors), self.block);
+            (self.plan(problem, processors, problem.k), self.block);
         let products = match problem.a.dtype() {
             DType::F32 => rows * columns / 4 + 8 * (rows + columns),
             // Narrow products wait for shared memory.
@@ -114,8 +114,15 @@ impl Tiling {
         rounds as f64 * steps[1] as f64 * products.max(loads) as f64 + (stores + merge) as f64
     }
 
-    pub fn run(self, stream: &Stream, problem: &Problem, a: &impl Source, b: &Factor) -> Result<()> {
-        let Plan { steps, splits, tiles, blocks } = self.plan(problem, processors(stream)?);
+    /// No tile sums much more than `most_places`.
+    pub fn run(
+        self,
+        stream: &Stream,
+        problem: &Problem,
+        (a, b): (&impl Source, &Factor),
+        most_places: usize,
+    ) -> Result<()> {
+        let Plan { steps, splits, tiles, blocks } = self.plan(problem, processors(stream)?, most_places);
         let (a_feed, a_map, a_numbers) = a.prepare(self.block[0]);
         let (b_feed, b_map, b_numbers) = b.prepare(self.block[1] / self.blocks_together());
         let dtype = problem.a.dtype();

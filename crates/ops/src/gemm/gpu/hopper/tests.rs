@@ -73,7 +73,7 @@ fn every_tiling_in_lanes() {
         Trial::new(F32, [132, 68, 36], LAYOUTS[index]).check(index);
         Trial::new(F32, [12, 260, 20], LAYOUTS[3 - index]).check(index);
     }
-    Trial { is_fused: true, gap: 1, ..Trial::new(F32, [9, 8, 600], LAYOUTS[0]) }.check(2);
+    Trial { is_fused: true, gap: 1, ..Trial::new(F32, [9, 8, 600], LAYOUTS[0]) }.check(1);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn the_first_guess_keeps_an_h100_busy() {
         let problem = Problem { m, n, k, ..least.clone() };
         let cost = |tiling: &&Tiling| tiling.cost(&problem, PROCESSORS) as u64;
         let best = Tiling::all(F16).iter().min_by_key(cost).unwrap();
-        let plan = best.plan(&problem, PROCESSORS);
+        let plan = best.plan(&problem, PROCESSORS, k);
         let rounds = (plan.tiles * best.blocks_together()).div_ceil(plan.blocks);
         let room = rounds * PROCESSORS * best.block[0] * best.block[1] * plan.steps[1] * 64;
         assert!(10 * m * n * k >= 9 * room, "{m}x{n}x{k} gets {best}");
