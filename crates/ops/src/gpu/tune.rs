@@ -12,10 +12,32 @@ use super::launch::with_cache;
 const ROUNDS: usize = 5;
 /// In each round, so that the gaps between launches count for little.
 const RUNS: usize = 3;
+const MOST_REMEMBERED: usize = 4096;
 
 /// Software devices and browsers are not timed, and compile small kernels much faster.
 pub fn is_off(stream: &Stream) -> Result<bool> {
     Ok(stream.device().capabilities()?.is_software || cfg!(target_family = "wasm"))
+}
+
+/// What `choose` gave for the same `problem` before. Choosing anew can take as long as a launch.
+pub fn remembered<Problem: Any + Eq + Hash + Send, Choice: Any + Copy + Send>(
+    stream: &Stream,
+    problem: Problem,
+    choose: impl FnOnce() -> Result<Choice>,
+) -> Result<Choice> {
+    if let Some(known) =
+        with_cache::<Problem, Choice, _>(stream.device(), |known| known.get(&problem).copied())
+    {
+        return Ok(known);
+    }
+    let choice = choose()?;
+    with_cache(stream.device(), |known| {
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.insert(problem, choice)
+    });
+    Ok(choice)
 }
 
 /// `class` stands for all problems that should get the same answer. `trial` is called only if they

@@ -252,7 +252,7 @@ fn each_tiling_of_hopper_matches_the_reference() {
             return println!("skipped: only a CUDA device can have Hopper's instructions");
         }
         // They follow the portable ones.
-        for (dtype, indices) in [(F16, 11..21), (F32, 5..7)] {
+        for (dtype, indices) in [(F16, 11..19), (F32, 5..7)] {
             for index in indices {
                 layer.check(case, layer.conv().tiling(index), [dtype; 2], [ChannelsLast; 3]);
             }

@@ -135,7 +135,8 @@ impl Tiling {
 
     /// In the forward pass, each stage serves only one product.
     fn layouts(self, pass: Pass) -> [Layout; 2] {
-        let is_large = self.tile.is_some_and(|tile| tile.shape != TileShape::M8N8K8);
+        let is_large =
+            self.tile.is_some_and(|tile| tile.shape != TileShape::M8N8K8 && tile.factor != Factor::F32);
         let has_whole_tiles = (self.step * self.size).is_multiple_of(self.threads * 8 * TILE_LINES.len());
         let is_wide = self.size.is_power_of_two() && self.size >= WIDE;
         match pass == Pass::Forward && is_large && is_wide && has_whole_tiles {

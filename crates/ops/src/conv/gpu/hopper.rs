@@ -154,7 +154,7 @@ mod tests {
         check(BF16, 3, padded().stride([2, 3]), [[5, 64, 14, 12], [136, 64, 3, 2]], Forward);
         check(
             F16,
-            8,
+            6,
             padded().padding([3, 0]).dilation([2, 3]).groups(2),
             [[2, 128, 7, 13], [32, 64, 2, 3]],
             Forward,
@@ -171,7 +171,7 @@ mod tests {
             [[2, 24, 9, 10], [64, 24, 3, 2]],
             Input,
         );
-        check(F16, 8, Conv2d::new().padding([1, 1]).stride([2, 2]), [[2, 16, 9, 8], [64, 16, 3, 3]], Input);
+        check(F16, 6, Conv2d::new().padding([1, 1]).stride([2, 2]), [[2, 16, 9, 8], [64, 16, 3, 3]], Input);
     }
 
     #[test]
@@ -179,7 +179,7 @@ mod tests {
         let padded = || Conv2d::new().padding([1, 1]);
         check(F16, 2, padded(), [[3, 128, 9, 11], [72, 128, 3, 3]], Weight);
         check(BF16, 4, padded().stride([2, 3]).groups(2), [[5, 128, 14, 12], [48, 64, 3, 2]], Weight);
-        check(F16, 8, Conv2d::new().dilation([2, 3]), [[2, 64, 29, 30], [8, 64, 1, 2]], Weight);
+        check(F16, 6, Conv2d::new().dilation([2, 3]), [[2, 64, 29, 30], [8, 64, 1, 2]], Weight);
         check(F32, 1, padded(), [[1, 32, 5, 6], [12, 32, 3, 1]], Weight);
     }
 }

@@ -128,7 +128,7 @@ struct ConvClass {
     form: Form,
     /// Rounded up to powers of two.
     sizes: [usize; 4],
-    has_hopper: bool,
+    guess: Method,
 }
 
 impl Product<'_> {
@@ -166,17 +166,18 @@ impl Product<'_> {
             Grid { depth, ..grid }.multiply_with(stream, &problem, &factors, &arguments, kernel)
         };
 
-        let portable = Tiling::all(&features(stream.device())?, form.dtype, true);
-        let candidates = (portable, patches.as_ref().map(|_| patches_first));
-        let method = match Method::shortlist(stream, &problem, candidates, 1.6, forced)?[..] {
-            [only] => only,
-            ref several => {
-                let sizes = [batch, m, n, k].map(usize::next_power_of_two);
-                let class = ConvClass { form, sizes, has_hopper: several.iter().any(Method::is_hopper) };
-                // Each trial overwrites the real output.
-                tune::fastest(stream, &class, several, || Ok(&run))?
+        let method = tune::remembered(stream, (form, [batch, m, n, k], patches.is_some(), forced), || {
+            let portable = Tiling::all(&features(stream.device())?, form.dtype, true);
+            let candidates = (portable, patches.as_ref().map(|_| patches_first));
+            match Method::shortlist(stream, &problem, candidates, 1.6, forced)?[..] {
+                [only] => Ok(only),
+                ref several => {
+                    let sizes = [batch, m, n, k].map(usize::next_power_of_two);
+                    // Each trial overwrites the real output.
+                    tune::fastest(stream, &ConvClass { form, sizes, guess: several[0] }, several, || Ok(&run))
+                }
             }
-        };
+        })?;
         run(method)?;
         Ok(method.path("implicit "))
     }

@@ -95,7 +95,8 @@ impl<'b> Output<'b> {
     pub fn locate(&self, index: Expr<'b>, block: [usize; 2]) -> (Expr<'b>, [Expr<'b>; 2]) {
         // Of a band, so that the tiles of a large GPU make about a square.
         let height: i64 = if block[0] < block[1] { 16 } else { 8 };
-        let [down, across] = [0, 1].map(|axis| ((self.size[axis] - 1) >> i64::from(block[axis].ilog2())) + 1);
+        let [down, across] =
+            [0, 1].map(|axis| divide(self.size[axis] - 1, self.kernel.i32(block[axis])).0 + 1);
         let (matrix, index) = divide(index, down * across);
         let (band, index) = divide(index, across * down.min(height));
         let (column, row) = divide(index, (down - band * height).min(height));

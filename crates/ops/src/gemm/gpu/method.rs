@@ -8,10 +8,12 @@ use super::{Problem, hopper};
 use crate::gpu::{features, tune};
 use crate::{Path, PathKind, Tensor};
 
-/// A trial has no more rows, columns or places than this, and no more sums than its square.
+/// A trial has no more places than this, and no more sums than its square.
 const TRIAL_SIZE: usize = 4096;
+/// The multiplications from which Hopper's best guess is tried on matrix units, though nothing else is tuned.
+const LEAST_ON_HOPPER: usize = 1 << 26;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
     Portable(Tiling),
     Hopper(hopper::Tiling),
@@ -23,7 +25,8 @@ struct Class {
     forms: [Form; 2],
     /// Of the batch, m, n and k, each rounded up to a power of two.
     sizes: [usize; 4],
-    has_hopper: bool,
+    /// It tells apart problems whose tiles fill the GPU differently.
+    guess: Method,
 }
 
 impl Method {
@@ -34,15 +37,19 @@ impl Method {
         forced: Option<usize>,
     ) -> Result<Method> {
         let (device, forms) = (stream.device(), factors.each_ref().map(|factor| factor.form));
-        let has_room = forms.iter().all(|form| form.is_aligned)
-            && (forms[0].dtype != DType::F64 || device.capabilities()?.supports_f64);
-        let portable = Tiling::all(&features(device)?, forms[0].dtype, has_room);
         let has_hopper = crate::hopper::serves(stream)? && factors.iter().all(hopper::takes);
-        match Method::shortlist(stream, problem, (portable, has_hopper.then_some(problem)), 2.0, forced)?[..]
-        {
-            [only] => Ok(only),
-            ref several => Method::tuned(stream, problem, factors, several),
-        }
+        let exactly = (forms, [problem.batch, problem.m, problem.n, problem.k], has_hopper, forced);
+        tune::remembered(stream, exactly, || {
+            let has_room = forms.iter().all(|form| form.is_aligned)
+                && (forms[0].dtype != DType::F64 || device.capabilities()?.supports_f64);
+            let portable = Tiling::all(&features(device)?, forms[0].dtype, has_room);
+            match Method::shortlist(stream, problem, (portable, has_hopper.then_some(problem)), 2.0, forced)?
+                [..]
+            {
+                [only] => Ok(only),
+                ref several => Method::tuned(stream, problem, factors, several),
+            }
+        })
     }
 
     /// Those worth timing, the best guess first, as [`Tiling::shortlist`]. A forced one is counted round, from
@@ -62,19 +69,23 @@ impl Method {
             return Ok(vec![all[index % all.len()]]);
         }
         let mut portable = Tiling::shortlist(stream, problem, portable, slack)?;
-        let mut methods = Vec::new();
-        if let Some(problem) = on_hopper.filter(|problem| is_worth_tuning(problem)) {
-            methods
-                .extend(hopper::Tiling::shortlist(stream, problem, hopper)?.into_iter().map(Method::Hopper));
+        let (mut methods, is_f32) = (Vec::new(), problem.a.dtype() == DType::F32);
+        if let Some(problem) = on_hopper {
+            let count = match is_worth_tuning(problem) {
+                true => usize::MAX,
+                false => usize::from(!is_f32 && problem.c.len() * problem.k >= LEAST_ON_HOPPER),
+            };
+            methods.extend(
+                hopper::Tiling::shortlist(stream, problem, hopper)?
+                    .into_iter()
+                    .take(count)
+                    .map(Method::Hopper),
+            );
             // On matrix units, it can win only where the problem is too small to show much.
-            portable.truncate(if problem.a.dtype() == DType::F32 { 3 } else { 2 });
+            portable.truncate(if is_f32 { 3 } else { 2 });
         }
         methods.extend(portable.into_iter().map(Method::Portable));
         Ok(methods)
-    }
-
-    pub fn is_hopper(&self) -> bool {
-        matches!(self, Method::Hopper(_))
     }
 
     /// Times the candidates on the real factors, with a C of their own.
@@ -84,12 +95,15 @@ impl Method {
         factors: &[Factor; 2],
         candidates: &[Method],
     ) -> Result<Method> {
-        let [m, n, k] = [problem.m, problem.n, problem.k].map(|size| size.min(TRIAL_SIZE));
+        // A side that is cut stays whole tiles.
+        let beside = |other: usize| TRIAL_SIZE * TRIAL_SIZE / other.min(TRIAL_SIZE) / 256 * 256;
+        let (m, n, k) =
+            (problem.m.min(beside(problem.n)), problem.n.min(beside(problem.m)), problem.k.min(TRIAL_SIZE));
         let batch = problem.batch.min(TRIAL_SIZE * TRIAL_SIZE / (m * n));
         let class = Class {
             forms: factors.each_ref().map(|factor| factor.form),
             sizes: [batch, m, n, k].map(usize::next_power_of_two),
-            has_hopper: candidates.iter().any(Method::is_hopper),
+            guess: candidates[0],
         };
         tune::fastest(stream, &class, candidates, || {
             let c = Tensor::uninitialized(problem.c.dtype(), &[batch, m, n], stream.device())?;

@@ -45,9 +45,7 @@ const ON_MATRIX_UNITS: &[Tiling] = &[
     tiling([256, 128], false, true),
     tiling([128, 128], true, true),
     tiling([128, 128], true, false),
-    tiling([64, 256], true, true),
-    tiling([128, 128], false, false),
-    tiling([256, 64], false, false),
+    tiling([128, 192], false, false),
     tiling([128, 64], false, false),
     tiling([64, 128], true, false),
 ];
@@ -61,6 +59,8 @@ struct Plan {
     /// For a block, or for a pair.
     tiles: usize,
     blocks: usize,
+    /// A guess, for the busiest multiprocessor.
+    cycles: f64,
 }
 
 impl Tiling {
@@ -72,7 +72,7 @@ impl Tiling {
     pub fn shortlist(stream: &Stream, problem: &Problem, all: &[Tiling]) -> Result<Vec<Tiling>> {
         let processors = processors(stream)?;
         let mut costs: Vec<_> =
-            all.iter().map(|&tiling| (tiling.cost(problem, processors), tiling)).collect();
+            all.iter().map(|&tiling| (tiling.plan(problem, processors, problem.k).cycles, tiling)).collect();
         costs.sort_by(|first, second| first.0.total_cmp(&second.0));
         Ok(costs.iter().take(MOST_TIMED).filter(|it| it.0 <= SLACK * costs[0].0).map(|it| it.1).collect())
     }
@@ -86,32 +86,40 @@ impl Tiling {
         [self.block[0] * self.blocks_together(), self.block[1]]
     }
 
+    /// It splits k where that pays, or where k is past `most_places`.
     fn plan(self, problem: &Problem, processors: usize, most_places: usize) -> Plan {
         let (steps, [rows, columns]) =
             ((problem.k * problem.a.dtype().size()).div_ceil(ROW_BYTES), self.tile());
         let whole = problem.batch * problem.m.div_ceil(rows) * problem.n.div_ceil(columns);
         let room = processors / self.blocks_together();
-        let each = steps.div_ceil((room / whole).min(steps / SHORTEST_PART).max(1));
-        let each = each.min(steps.div_ceil(problem.k.div_ceil(most_places)));
-        let splits = steps.div_ceil(each);
-        let tiles = whole * splits;
-        Plan { steps: [steps, each], splits, tiles, blocks: tiles.min(room) * self.blocks_together() }
+        let [fewest, most] = [1, (room / whole).min(steps / SHORTEST_PART)].map(|splits| {
+            let each = steps.div_ceil(splits.max(problem.k.div_ceil(most_places)));
+            let (splits, tiles) = (steps.div_ceil(each), whole * steps.div_ceil(each));
+            let cycles = self.cycles(problem.a.dtype(), [tiles.div_ceil(room), each, splits]);
+            Plan {
+                steps: [steps, each],
+                splits,
+                tiles,
+                blocks: tiles.min(room) * self.blocks_together(),
+                cycles,
+            }
+        });
+        if most.cycles < fewest.cycles { most } else { fewest }
     }
 
-    /// A guess at the clock cycles of the busiest multiprocessor.
-    fn cost(self, problem: &Problem, processors: usize) -> f64 {
-        let (Plan { steps, splits, tiles, blocks }, [rows, columns]) =
-            (self.plan(problem, processors, problem.k), self.block);
-        let products = match problem.a.dtype() {
+    /// Of a block that takes `rounds` tiles of this many steps.
+    fn cycles(self, dtype: DType, [rounds, steps, splits]: [usize; 3]) -> f64 {
+        let [rows, columns] = self.block;
+        let products = match dtype {
             DType::F32 => rows * columns / 4 + 8 * (rows + columns),
             // Narrow products wait for shared memory.
             _ => rows / 16 * (columns / 2).max(24 + columns / 4),
         };
-        let loads = (rows + columns / self.blocks_together()) * ROW_BYTES / 48;
-        let (rounds, store) = ((tiles * self.blocks_together()).div_ceil(blocks), rows * columns / 24);
+        let loads = (rows + columns / self.blocks_together()) * ROW_BYTES / 64;
+        let store = rows * columns / 24;
         let stores = if self.takes_turns { 2 } else { rounds } * store;
         let merge = if splits > 1 { 4000 + 8 * splits * store } else { 0 };
-        rounds as f64 * steps[1] as f64 * products.max(loads) as f64 + (stores + merge) as f64
+        rounds as f64 * steps as f64 * products.max(loads) as f64 + (stores + merge) as f64
     }
 
     /// No tile sums much more than `most_places`.
@@ -122,7 +130,7 @@ impl Tiling {
         (a, b): (&impl Source, &Factor),
         most_places: usize,
     ) -> Result<()> {
-        let Plan { steps, splits, tiles, blocks } = self.plan(problem, processors(stream)?, most_places);
+        let Plan { steps, splits, tiles, blocks, .. } = self.plan(problem, processors(stream)?, most_places);
         let (a_feed, a_map, a_numbers) = a.prepare(self.block[0]);
         let (b_feed, b_map, b_numbers) = b.prepare(self.block[1] / self.blocks_together());
         let dtype = problem.a.dtype();

@@ -78,7 +78,7 @@ fn every_tiling_in_lanes() {
 
 #[test]
 fn integers_are_exact() {
-    for index in [0, 3, 8] {
+    for index in [0, 3, 5, 6] {
         Trial { is_fused: index == 3, ..Trial::new(I8, [200, 300, 400], LAYOUTS[1]) }.check(index);
     }
 }
@@ -86,22 +86,24 @@ fn integers_are_exact() {
 #[test]
 fn epilogues_with_and_without_the_copy_engine() {
     let trial = Trial { is_fused: true, ..Trial::new(F16, [70, 136, 80], LAYOUTS[0]) };
-    for (index, sums, gap) in [(0, F16, 8), (4, F32, 4), (1, F16, 1), (9, F32, 3)] {
+    for (index, sums, gap) in [(0, F16, 8), (4, F32, 4), (1, F16, 1), (7, F32, 3)] {
         Trial { types: [F16, sums], gap, ..trial }.check(index);
     }
 }
 
 #[test]
 fn batches_may_share_a_factor() {
-    for (index, batches) in [(3, [3, 3]), (8, [1, 5])] {
+    for (index, batches) in [(3, [3, 3]), (6, [1, 5])] {
         Trial { batches, ..Trial::new(F16, [40, 72, 136], LAYOUTS[index % 4]) }.check(index);
     }
 }
 
 #[test]
 fn blocks_share_a_long_k() {
-    for index in [6, 9] {
-        Trial { is_fused: true, ..Trial::new(F16, [40, 72, 1064], LAYOUTS[0]) }.check(index);
+    for index in [6, 7] {
+        let size = [40, 56, 4136];
+        assert_eq!(Tiling::all(F16)[index].plan(&problem(size), 2, size[2]).splits, 2);
+        Trial { is_fused: true, ..Trial::new(F16, size, LAYOUTS[0]) }.check(index);
     }
 }
 
@@ -137,20 +139,21 @@ fn every_multiprocessor_takes_several_tiles() {
     (0..Tiling::all(F16).len()).for_each(|index| Trial::new(F16, [2312, 4104, 136], LAYOUTS[0]).check(index));
 }
 
+/// In f16, with only its sizes right.
+fn problem([m, n, k]: [usize; 3]) -> Problem {
+    let [one, c] = [(); 2].map(|_| Tensor::uninitialized(F16, &[1, 1], Device::CPU).unwrap());
+    let stream = Stream::new(Device::CPU).unwrap();
+    Problem { m, n, k, ..Gemm::new().checked(Check::new("gemm", &stream), &one, &one, &c).unwrap() }
+}
+
 #[test]
 fn the_first_guess_keeps_an_h100_busy() {
     const PROCESSORS: usize = 132;
-    let (stream, one) =
-        (Stream::new(Device::CPU).unwrap(), Tensor::uninitialized(F16, &[1, 1], Device::CPU).unwrap());
-    let c = Tensor::uninitialized(F16, &[1, 1], Device::CPU).unwrap();
-    let least = Gemm::new().checked(Check::new("gemm", &stream), &one, &one, &c).unwrap();
-    for [m, n, k] in
-        [[1024; 3], [2048; 3], [4096; 3], [4096, 11_008, 4096], [200_704, 128, 1152], [256, 256, 65_536]]
-    {
-        let problem = Problem { m, n, k, ..least.clone() };
-        let cost = |tiling: &&Tiling| tiling.cost(&problem, PROCESSORS) as u64;
-        let best = Tiling::all(F16).iter().min_by_key(cost).unwrap();
-        let plan = best.plan(&problem, PROCESSORS, k);
+    let large = [[4096, 11_008, 4096], [200_704, 128, 1152], [256, 256, 65_536]];
+    for size @ [m, n, k] in [1024, 2048, 3072, 4096].map(|side| [side; 3]).into_iter().chain(large) {
+        let plans =
+            Tiling::all(F16).iter().map(|tiling| (tiling, tiling.plan(&problem(size), PROCESSORS, k)));
+        let (best, plan) = plans.min_by_key(|it| it.1.cycles as u64).unwrap();
         let rounds = (plan.tiles * best.blocks_together()).div_ceil(plan.blocks);
         let room = rounds * PROCESSORS * best.block[0] * best.block[1] * plan.steps[1] * 64;
         assert!(10 * m * n * k >= 9 * room, "{m}x{n}x{k} gets {best}");
