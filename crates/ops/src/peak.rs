@@ -27,7 +27,7 @@ pub fn multiply(stream: &Stream, dtype: DType) -> Result<f64> {
     let arguments = [Argument::Write(&sums), Argument::I32(rounds)];
     if matches!(dtype, DType::F16 | DType::BF16 | DType::I8) && hopper::serves(stream)? {
         let kernel = hopper::Peak(dtype);
-        launch(stream, &kernel, [blocks, 1, 1], &arguments)?;
+        hopper::launch(stream, &kernel, blocks, &arguments)?;
         return Ok(2.0 * (blocks * THREADS * rounds) as f64 * kernel.multiplications() as f64);
     }
     let kernel = Peak { dtype, tile: tile_for(&features(device)?, dtype) };

@@ -68,7 +68,12 @@ pub fn launch<K: Kernel>(
     if testing::is_simulated(stream) {
         return testing::simulate(kernel, blocks, arguments);
     }
-    gpu::launch(stream, kernel, [blocks, 1, 1], arguments)
+    gpu::launch(stream, kernel, [blocks, 1, 1], arguments).map_err(|error| match error {
+        Error::Compile(reason) => {
+            Error::Compile(format!("{reason}. {VARIABLE}=0 chooses the portable kernels"))
+        }
+        error => error,
+    })
 }
 
 impl KernelBuilder {

@@ -200,5 +200,9 @@ fn arithmetic(device: Device) -> Result<String> {
         let threads = capabilities.multiprocessors;
         detail += &format!(", ANYWARP_CPU_ISA={}, ANYWARP_CPU_THREADS={threads}", isa.name());
     }
+    let hopper = anywarp_core::raw::text_setting("ANYWARP_HOPPER");
+    if matches!(device, Device::Cuda(_)) && hopper.as_deref() == Some("0") {
+        detail += ", ANYWARP_HOPPER=0";
+    }
     Ok(format!("{} ({detail}) with anywarp {}", device.kind(), env!("CARGO_PKG_VERSION")))
 }

@@ -16,6 +16,8 @@ const SWIZZLE_128_BYTES: c_uint = 3;
 const FETCH_256_BYTES: c_uint = 3;
 const ZEROS_OUTSIDE: c_uint = 0;
 
+/// CUDA 12.0 has the encoders, but its assembler lets none of attention's products overlap.
+const LEAST_DRIVER: c_int = 12_020;
 /// Drivers up to this version set a bit that is wrong for small tensors. NVIDIA's CUTLASS clears it too.
 const LAST_FAULTY_DRIVER: c_int = 13_010;
 const SMALL_TENSOR_BYTES: u64 = 128 << 10;
@@ -35,7 +37,6 @@ type EncodeTiled = encoder!(*const u32);
 type EncodeWindows = encoder!(*const c_int, *const c_int, u32, u32);
 type GetVersion = unsafe extern "C" fn(*mut c_int) -> Status;
 
-/// Drivers have these from CUDA 12 on.
 pub struct Encoders {
     tiled: EncodeTiled,
     windows: EncodeWindows,
@@ -50,7 +51,7 @@ impl Encoders {
         unsafe {
             let has_version =
                 transmute::<*mut c_void, GetVersion>(symbol("cuDriverGetVersion")?)(&mut version) == SUCCESS;
-            has_version.then_some(Encoders {
+            (has_version && version >= LEAST_DRIVER).then_some(Encoders {
                 tiled: transmute::<*mut c_void, EncodeTiled>(symbol("cuTensorMapEncodeTiled")?),
                 windows: transmute::<*mut c_void, EncodeWindows>(symbol("cuTensorMapEncodeIm2col")?),
                 is_faulty: version <= LAST_FAULTY_DRIVER,

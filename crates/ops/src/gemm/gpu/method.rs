@@ -10,7 +10,7 @@ use crate::{Path, PathKind, Tensor};
 
 /// A trial has no more places than this, and no more sums than its square.
 const TRIAL_SIZE: usize = 4096;
-/// The multiplications from which Hopper's best guess is tried on matrix units, though nothing else is tuned.
+/// The multiplications for each matrix from which Hopper's matrix units serve a problem that is not tuned.
 const LEAST_ON_HOPPER: usize = 1 << 26;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,17 +70,14 @@ impl Method {
         }
         let mut portable = Tiling::shortlist(stream, problem, portable, slack)?;
         let (mut methods, is_f32) = (Vec::new(), problem.a.dtype() == DType::F32);
-        if let Some(problem) = on_hopper {
-            let count = match is_worth_tuning(problem) {
-                true => usize::MAX,
-                false => usize::from(!is_f32 && problem.c.len() * problem.k >= LEAST_ON_HOPPER),
-            };
-            methods.extend(
-                hopper::Tiling::shortlist(stream, problem, hopper)?
-                    .into_iter()
-                    .take(count)
-                    .map(Method::Hopper),
-            );
+        let is_large =
+            |it: &&Problem| is_worth_tuning(it) || (!is_f32 && it.m * it.n * it.k >= LEAST_ON_HOPPER);
+        if let Some(problem) = on_hopper.filter(is_large) {
+            methods
+                .extend(hopper::Tiling::shortlist(stream, problem, hopper)?.into_iter().map(Method::Hopper));
+            if !is_worth_tuning(problem) {
+                return Ok(vec![methods[0]]);
+            }
             // On matrix units, it can win only where the problem is too small to show much.
             portable.truncate(if is_f32 { 3 } else { 2 });
         }

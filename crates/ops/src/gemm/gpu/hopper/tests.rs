@@ -113,6 +113,17 @@ fn factors_that_are_copied_into_chunks() {
 }
 
 #[test]
+fn a_product_too_small_to_tune_gets_the_best_guess() {
+    let mut bench = Bench::new();
+    let [a, b, c] = [([64, 512], 1.0), ([512, 2048], 1.0), ([64, 2048], 0.0)]
+        .map(|(shape, magnitude)| bench.tensor(F16, (&shape, &[0, 1], 0), magnitude));
+    bench.run("2^26", |stream, side| {
+        Gemm::new().run(stream, &a.tensors[side], &b.tensors[side], &c.tensors[side])
+    });
+    c.assert_agree("2^26");
+}
+
+#[test]
 fn the_simulator_misses_no_missing_synchronisation() {
     let (paired, in_turns) = (0, 4);
     for (op, index, cause) in [
