@@ -42,7 +42,18 @@ const ON_GPUS: Shapes = &[
     ([4096, 11008, 4096], &["nn"]),
     ([4095, 4097, 4099], &["nn"]),
 ];
-const SKINNY_ON_GPUS: Shapes = &[([1, 11008, 4096], &["nt"]), ([64, 11008, 4096], &["nt"])];
+/// A language model's batches, a transformer's training, and sizes that fill a GPU unevenly.
+const ODD_ON_GPUS: Shapes = &[
+    ([1, 11008, 4096], &["nt"]),
+    ([16, 11008, 4096], &["nt"]),
+    ([64, 11008, 4096], &["nt"]),
+    ([128, 4096, 4096], &["nt"]),
+    ([512, 11008, 4096], &["nt"]),
+    ([8192, 3072, 768], &["nt"]),
+    ([3072, 768, 8192], &["tn"]),
+    ([3072, 3072, 3072], &["nn"]),
+    ([256, 256, 16_384], &["nn"]),
+];
 const LARGE: Shapes = &[([4096, 4096, 4096], &["nt"])];
 const SMALL: Shapes = &[([64, 64, 64], &["nn"]), ([1, 256, 256], &["nt"])];
 
@@ -53,7 +64,7 @@ pub fn cases(scale: Scale) -> Vec<Case> {
         Scale::Gpu => &[
             (F16, ON_GPUS, Some("nn")),
             (F16, LARGE, None),
-            (F16, SKINNY_ON_GPUS, None),
+            (F16, ODD_ON_GPUS, Some("odd and skinny")),
             (BF16, ON_GPUS, Some("nn")),
             (BF16, LARGE, None),
             (F32, ON_GPUS, Some("nn")),

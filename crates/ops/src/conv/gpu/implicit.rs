@@ -128,7 +128,7 @@ struct ConvClass {
     form: Form,
     /// Rounded up to powers of two.
     sizes: [usize; 4],
-    guess: Method,
+    candidates: Vec<Method>,
 }
 
 impl Product<'_> {
@@ -174,7 +174,12 @@ impl Product<'_> {
                 ref several => {
                     let sizes = [batch, m, n, k].map(usize::next_power_of_two);
                     // Each trial overwrites the real output.
-                    tune::fastest(stream, &ConvClass { form, sizes, guess: several[0] }, several, || Ok(&run))
+                    tune::fastest(
+                        stream,
+                        &ConvClass { form, sizes, candidates: several.to_vec() },
+                        several,
+                        || Ok(&run),
+                    )
                 }
             }
         })?;

@@ -25,8 +25,8 @@ struct Class {
     forms: [Form; 2],
     /// Of the batch, m, n and k, each rounded up to a power of two.
     sizes: [usize; 4],
-    /// It tells apart problems whose tiles fill the GPU differently.
-    guess: Method,
+    /// They tell apart problems whose tiles fill the GPU differently.
+    candidates: Vec<Method>,
 }
 
 impl Method {
@@ -100,7 +100,7 @@ impl Method {
         let class = Class {
             forms: factors.each_ref().map(|factor| factor.form),
             sizes: [batch, m, n, k].map(usize::next_power_of_two),
-            guess: candidates[0],
+            candidates: candidates.to_vec(),
         };
         tune::fastest(stream, &class, candidates, || {
             let c = Tensor::uninitialized(problem.c.dtype(), &[batch, m, n], stream.device())?;

@@ -21,6 +21,8 @@ use crate::hopper::{Mapped, Outlet, ROW_BYTES, launch, processors};
 
 /// The fewest steps that are worth a tile of their own, where k is split.
 const SHORTEST_PART: usize = 8;
+/// In clock cycles.
+const SECOND_LAUNCH: usize = 10_000;
 /// The most tilings that are timed, and how much more than the best they may be guessed to cost.
 const MOST_TIMED: usize = 5;
 const SLACK: f64 = 1.35;
@@ -118,7 +120,7 @@ impl Tiling {
         let loads = (rows + columns / self.blocks_together()) * ROW_BYTES / 64;
         let store = rows * columns / 24;
         let stores = if self.takes_turns { 2 } else { rounds } * store;
-        let merge = if splits > 1 { 4000 + 8 * splits * store } else { 0 };
+        let merge = if splits > 1 { SECOND_LAUNCH + 3 * store + 100 * splits } else { 0 };
         rounds as f64 * steps as f64 * products.max(loads) as f64 + (stores + merge) as f64
     }
 
