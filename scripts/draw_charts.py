@@ -67,7 +67,15 @@ def checking(table: Table) -> list[Group]:
 
 
 CHARTS: dict[str, Callable[[Table], list[Group]]] = {
-    "library-gpu": lambda it: [it.column(f"{on}, against PyTorch on CUDA", on) for on in ("cuda", "vulkan")],
+    "gemm": lambda it: [it.column(f"{dtype}, against cuBLAS", dtype) for dtype in it.headings[1:]],
+    "gemm-shapes": lambda it: [it.column("Against cuBLAS", "TFLOP/s")],
+    "attention": lambda it: [it.column(f"Against {to}", f"Times {to}") for to in ("cuDNN", "FlashAttention-2")],
+    "convolution": lambda it: [it.column("Against cuDNN", "Times cuDNN")],
+    "rows": lambda it: [
+        *(it.column(f"{on}, against a copy", on) for on in ("cuda", "vulkan")),
+        it.column("cuda, against PyTorch", "cuda, times PyTorch"),
+    ],
+    "portable": lambda it: [it.column(f"{on}, against each row's peer", on) for on in ("cuda", "vulkan")],
     "library-cpu": lambda it: [it.column("Against NumPy and PyTorch", "Times the peer's rate")],
     "pocl": lambda it: [it.column("Against PoCL", "Times faster")],
     "nvcc": lambda it: [it.column("Against nvcc", "Times faster")],
@@ -84,20 +92,22 @@ CHARTS: dict[str, Callable[[Table], list[Group]]] = {
 # A label, a chart, and a pattern for "heading: label" of the bars whose range it shows.
 OVERVIEW = {
     "On NVIDIA's GPU": [
-        ("Norms and softmax, against PyTorch", "library-gpu", "Norm|Softmax"),
+        ("Norms and softmax, against PyTorch", "rows", "PyTorch: .*(Norm|Softmax)"),
+        ("Attention, against FlashAttention-2", "attention", "FlashAttention"),
+        ("GEMM, against cuBLAS", "gemm", ": [0-9]"),
+        ("A training step, against PyTorch", "training", "H200"),
         ("CUDA programs on vulkan, against nvcc", "shaders", "Vulkan.*mean"),
         ("CUDA programs on cuda, against nvcc", "nvcc", "mean"),
+        ("Attention, against cuDNN", "attention", "cuDNN"),
         ("CUDA programs on wgpu, against nvcc", "shaders", "WebGPU.*mean"),
-        ("A training step, against PyTorch", "training", "GPU"),
+        ("Conv2D, against cuDNN", "convolution", ""),
         ("Thrust, against nvcc", "thrust", ""),
-        ("GEMM, against cuBLAS", "library-gpu", "GEMM"),
-        ("Conv2D, against cuDNN", "library-gpu", "Conv2D"),
-        ("Attention, against PyTorch", "library-gpu", "Attention"),
+        ("The library on vulkan, against NVIDIA's", "portable", "vulkan"),
     ],
     "On CPUs": [
         ("CUDA programs, against PoCL", "pocl", "mean"),
         ("A language model, against llama.cpp", "llama", ""),
-        ("A training step, against PyTorch", "training", ": (?!.*GPU)"),
+        ("A training step, against PyTorch", "training", ": (?!.*H200)"),
         ("Attention, against PyTorch", "library-cpu", "Attention"),
         ("Norms and softmax, against PyTorch", "library-cpu", "Norm|Softmax"),
         ("GEMM, against NumPy", "library-cpu", "GEMM"),
