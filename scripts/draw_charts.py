@@ -102,7 +102,7 @@ OVERVIEW = {
         ("CUDA programs on wgpu, against nvcc", "shaders", "WebGPU.*mean"),
         ("Conv2D, against cuDNN", "convolution", ""),
         ("Thrust, against nvcc", "thrust", ""),
-        ("The library on vulkan, against NVIDIA's", "portable", "vulkan"),
+        ("GEMM, attention and Conv2D on vulkan", "portable", "vulkan"),
     ],
     "On CPUs": [
         ("CUDA programs, against PoCL", "pocl", "mean"),

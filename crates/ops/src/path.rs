@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-/// Which code served a call. It displays as, for example, `portable 128x128x32 on matrix units`.
+/// Which code served a call. It displays as, for example, `portable 128x256 in warps of 64x64 on matrix units`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
     kind: PathKind,

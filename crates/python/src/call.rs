@@ -128,7 +128,7 @@ pub fn set_last_path(path: Path) {
     LAST_PATH.set(Some(path));
 }
 
-/// Which code served this thread's last operation, such as "portable 128x128x32 on matrix units".
+/// Which code served this thread's last operation, such as "portable 128x256 in warps of 64x64 on matrix units".
 #[pyfunction]
 fn last_path() -> Option<String> {
     LAST_PATH.with_borrow(|path| path.as_ref().map(Path::to_string))
